@@ -1,0 +1,112 @@
+"""What a gallery returns, in process and over gRPC alike."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facebits_core.arrays import Distances
+
+
+class Box(NamedTuple):
+    """Where a face is, in pixels of the upright photo."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+class Origin(NamedTuple):
+    """The photo that a stored face came from."""
+
+    source: str  # the indexed folder, absolute
+    path: str  # the photo, relative to `source`
+    box: Box
+
+
+@dataclass(frozen=True, slots=True)
+class Face:
+    """What a gallery knows of a face, besides its code."""
+
+    id: str
+    subject: str | None
+    metadata: dict[str, Any]
+    origin: Origin | None
+
+
+@dataclass(frozen=True, slots=True)
+class Added:
+    """How many ids of an `add` were new, and how many took the place of a stored face."""
+
+    new: int
+    replaced: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Neighbours:
+    """Each probe's nearest faces, nearest first; ties go to the face stored earlier."""
+
+    ids: list[list[str]]
+    distances: Distances  # [probes, min(k, faces searched)]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Matches:
+    """Each probe's faces within a radius, ordered as in `Neighbours`."""
+
+    ids: list[list[str]]
+    distances: list[Distances]
+
+
+class Candidate(NamedTuple):
+    """A subject whom a probe may show, by that subject's nearest face."""
+
+    subject: str
+    id: str
+    distance: int
+
+
+@dataclass(frozen=True, slots=True)
+class Identification:
+    """Who each probe shows."""
+
+    subjects: list[str | None]  # None: nobody passed the threshold
+    candidates: list[list[Candidate]]  # nearest first, whether they passed or not
+    threshold: int  # the largest Hamming distance that passes
+    method: str  # the search method that ran
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Clusters:
+    """Every face once. Faces with one label are one person; label 0 is the largest group."""
+
+    ids: list[str]
+    labels: NDArray[np.int64]
+
+
+@dataclass(frozen=True, slots=True)
+class IndexInfo:
+    """An approximate index and how its tuning came out."""
+
+    kind: str
+    faces: int  # when it was built
+    target_recall: float
+    measured_recall: float
+    effort: int  # lists visited (ivf), or candidates kept (hnsw)
+
+
+@dataclass(frozen=True, slots=True)
+class GalleryInfo:
+    faces: int
+    subjects: int  # a face with no subject counts as one
+    removed: int  # faces removed or replaced, and not yet purged
+    bits: int
+    dimensions: int  # of the embeddings that the embedder takes
+    model: str | None  # None: the embedder is for no known face model, so it takes no photos
+    takes_embeddings: bool
+    key_fingerprint: str | None
+    format_version: int
+    disk_bytes: int
+    indexes: tuple[IndexInfo, ...]

@@ -1,0 +1,1 @@
+"""Inference: photos to faces, faces to embeddings, embeddings to codes."""

@@ -1,0 +1,1 @@
+"""Galleries: the store, the search engines, identification and clustering."""

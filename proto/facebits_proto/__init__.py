@@ -1,0 +1,1 @@
+"""The facebits.v1 schema, its generated stubs and the array encoding."""
