@@ -1,0 +1,56 @@
+"""The `facebits` command: its subcommands, and what becomes of their errors."""
+
+import io
+import os
+import sys
+from typing import Any
+
+import click
+
+from facebits.commands.output import Exit, printable, say
+from facebits_core.errors import FacebitsError
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # a name outside the locale's script
+        try:
+            return super().invoke(context)
+        except click.UsageError as error:
+            error.message = printable(error.message)
+            raise
+        except KeyboardInterrupt:
+            say("Interrupted.")
+            context.exit(Exit.INTERRUPTED)
+        except BrokenPipeError:
+            _drop_pending_output()
+            context.exit(Exit.PIPE_CLOSED)
+        except FacebitsError as error:
+            say(f"Error: {error}")
+        except MemoryError:
+            say("Error: out of memory.")
+        except OSError as error:
+            _drop_pending_output()
+            place = f"{error.filename}: " if error.filename else ""
+            say(f"Error: {place}{error.strerror or error}.")
+        context.exit(Exit.FAILED)
+
+
+def _drop_pending_output() -> None:
+    """Python flushes standard output as it exits, and would report the same failure again."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@click.group(
+    "facebits",
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+    epilog="Exit codes: 0 done, 1 failed, 2 wrong usage, 3 done except for the items listed.",
+)
+@click.version_option(package_name="facebits")
+def main() -> None:
+    """Face search and clustering on short binary codes."""

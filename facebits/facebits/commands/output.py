@@ -1,0 +1,94 @@
+"""Results go to standard output; progress and messages go to standard error."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import IntEnum
+
+import click
+from rich.cells import cell_len
+
+# Control characters, line separators, direction overrides, and bytes that were never Unicode.
+_UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Exit(IntEnum):
+    FAILED = 1
+    PARTLY_DONE = 3  # 2 is click's, for wrong usage
+    INTERRUPTED = 130  # as shells report SIGINT and SIGPIPE
+    PIPE_CLOSED = 141
+
+
+def printable(text: str) -> str:
+    """Spell out whatever a terminal would obey instead of showing."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def say(message: str) -> None:
+    """Write one line to standard error, above any progress bar."""
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def print_line(text: str = "") -> None:
+    click.echo(printable(text))
+
+
+def print_json(records: Iterable[object]) -> None:
+    sys.stdout.writelines(json.dumps(record) + "\n" for record in records)
+    sys.stdout.flush()
+
+
+def print_table(headings: Sequence[str] | None, rows: Sequence[Sequence[str | int]]) -> None:
+    """One line a row, however long, so that an id can be copied whole. Numbers go to the right.
+
+    Rich's tables would fold or cut long cells, and take seconds over thousands of rows.
+    """
+    lines = [
+        [f"{cell:,}" if isinstance(cell, int) else printable(cell) for cell in row]
+        for row in ([headings, *rows] if headings else rows)
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    numeric = [
+        bool(headings) and any(isinstance(row[column], int) for row in rows)
+        for column in range(len(widths))
+    ]
+    for number, cells in enumerate(lines):
+        line = "  ".join(map(_pad, cells, widths, numeric)).rstrip()
+        click.echo(click.style(line, bold=True) if headings and number == 0 else line)
+
+
+def _pad(cell: str, width: int, to_the_right: bool) -> str:
+    padding = " " * (width - cell_len(cell))
+    return padding + cell if to_the_right else cell + padding
+
+
+@contextmanager
+def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Show a bar while on a terminal, and yield the function that moves it on.
+
+    With no total the bar only pulses.
+    """
+    if not sys.stderr.isatty():
+        yield lambda steps: None
+        return
+
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = [bars.TextColumn(label, markup=False), bars.BarColumn()]
+    if total is None:
+        columns += [bars.TimeElapsedColumn()]
+    else:
+        columns += [bars.MofNCompleteColumn(), bars.TimeRemainingColumn()]
+    console = Console(file=sys.stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    with bars.Progress(
+        *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda steps: bar.advance(task, steps)
