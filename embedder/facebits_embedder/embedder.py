@@ -1,0 +1,176 @@
+"""The embedder: what turns one face model's embeddings into codes, and back."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from facebits_core import limits
+from facebits_core.arrays import Codes, Embeddings
+from facebits_core.errors import InputError, LimitError, NotFoundError, StorageError
+from facebits_core.inputs import as_codes, as_embeddings, as_whole, check_name
+from facebits_embedder import embedder_file
+from facebits_embedder.calibration import Calibration
+from facebits_embedder.fitting import fit_frame
+from facebits_embedder.frame import Frame
+
+DEFAULT_MODEL = "sface"
+DEFAULT_FILE = Path(__file__).with_name("default.safetensors")
+
+
+class Binariser(Protocol):
+    """One kind of encoder with its decoder. It is handed checked arrays of its own width."""
+
+    kind: ClassVar[str]
+    bits: int
+    dimensions: int
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, NDArray[Any]]) -> Self: ...
+    def tensors(self) -> dict[str, NDArray[Any]]: ...
+    def encode(self, embeddings: Embeddings) -> Codes: ...
+    def decode(self, codes: Codes) -> Embeddings: ...
+
+
+_KINDS: dict[str, type[Binariser]] = {Frame.kind: Frame}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Embedder:
+    """Make one with `default`, `fit` or `load`. Codes of two embedders cannot be compared."""
+
+    binariser: Binariser
+    calibration: Calibration
+    model: str | None  # the face model whose embeddings it takes, where that is known
+
+    @classmethod
+    def default(cls, bits: int = 1024) -> Self:
+        """The shipped embedder for SFace; a shorter code is the start of a longer one."""
+        description, tensors = embedder_file.unpack(DEFAULT_FILE.read_bytes())
+        lengths = description["calibrated_bits"]
+        bits = _as_bits(bits)
+        if not lengths[0] <= bits <= lengths[-1]:
+            raise InputError(
+                f"The default embedder has {lengths[0]} to {lengths[-1]:,} bits, not {bits:,}. "
+                "Embedder.fit makes other lengths."
+            )
+        fields = (float(np.interp(bits, lengths, column)) for column in tensors["calibrations"].T)
+        frame = Frame(tensors["mean"], tensors["rows"][:bits].copy())
+        return cls(frame, Calibration(*fields), DEFAULT_MODEL)
+
+    @classmethod
+    def fit(
+        cls, embeddings: ArrayLike, bits: int = 1024, *, model: str | None = None, seed: int = 0
+    ) -> Self:
+        """Learn from unlabelled embeddings of many people; `model` names what made them."""
+        if model is not None:
+            check_name(model, "model")
+        bits, seed = _as_bits(bits), as_whole(seed, "seed", 0)
+        frame, calibration = fit_frame(as_embeddings(embeddings), bits, seed)
+        return cls(frame, calibration, model)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        try:
+            blob = Path(path).read_bytes()
+        except FileNotFoundError:
+            raise NotFoundError(f"{path}: there is no such embedder file.") from None
+        except OSError as error:
+            raise InputError(f"{path}: cannot read the embedder: {error.strerror}.") from None
+        try:
+            return cls.from_bytes(blob)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    @classmethod
+    def from_bytes(cls, blob: bytes) -> Self:
+        try:
+            description, tensors = embedder_file.unpack(blob)
+            kind, model = description["kind"], description["model"]
+            if kind not in _KINDS:
+                raise ValueError(
+                    f"this facebits does not know its kind, {kind!r}. Upgrade facebits"
+                )
+            if model is not None:
+                check_name(model, "its model")
+            binariser = _KINDS[kind].from_tensors(tensors)
+            _as_bits(binariser.bits)
+            return cls(binariser, Calibration(**description["calibration"]), model)
+        except (KeyError, TypeError):
+            reason = "it is incomplete, or was not written by Embedder.save"
+        except ValueError as error:
+            reason = str(error).rstrip(".")
+        raise InputError(f"Cannot load the embedder: {reason}.")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Replace the file whole or not at all: codes are worthless without their embedder."""
+        partial = Path(f"{os.fspath(path)}.{os.urandom(4).hex()}.partial")
+        try:
+            with partial.open("xb") as file:
+                file.write(self.to_bytes())
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        except OSError as error:
+            with suppress(OSError):
+                partial.unlink()
+            raise StorageError(f"{path}: cannot write the embedder: {error.strerror}.") from None
+
+    def to_bytes(self) -> bytes:
+        description = {
+            "kind": self.binariser.kind,
+            "model": self.model,
+            "calibration": asdict(self.calibration),
+        }
+        return embedder_file.pack(description, self.binariser.tensors())
+
+    @property
+    def bits(self) -> int:
+        return self.binariser.bits
+
+    @property
+    def dimensions(self) -> int:
+        return self.binariser.dimensions
+
+    def encode(self, embeddings: ArrayLike) -> Codes:
+        """uint8[faces, bits // 8]. An embedding's length does not matter, only its direction."""
+        table = as_embeddings(embeddings)
+        if len(table) and table.shape[1] != self.dimensions:
+            raise InputError(
+                f"The embeddings have {table.shape[1]:,} columns, but the embedder was made for "
+                f"{self.dimensions:,}{f' ({self.model})' if self.model else ''}. "
+                "Fit an embedder for them, and index them into a new gallery."
+            )
+        return self.binariser.encode(table)
+
+    def decode(self, codes: ArrayLike) -> Embeddings:
+        """The unit embedding that each plain code stands for, approximately."""
+        table = as_codes(codes)
+        if len(table) and table.shape[1] != self.bits // 8:
+            raise InputError(
+                f"The codes have {8 * table.shape[1]:,} bits, but the embedder makes "
+                f"{self.bits:,}. Decode them with the embedder that made them."
+            )
+        return self.binariser.decode(table)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Embedder {self.binariser.kind}: {self.dimensions} floats of "
+            f"{self.model or 'an unnamed model'} to {self.bits} bits>"
+        )
+
+
+def _as_bits(bits: object) -> int:
+    whole = as_whole(bits, "bits", 8)
+    if whole % 8:
+        raise InputError(f"bits must be a multiple of 8, not {whole:,}.")
+    if whole > limits.MAX_BITS:
+        raise LimitError(
+            f"bits is {whole:,}; the limit is {limits.MAX_BITS:,} (FACEBITS_MAX_BITS)."
+        )
+    return whole
