@@ -22,3 +22,12 @@ def data():
 def lfw(data):
     """ids, subjects and embeddings of all LFW, by OpenCV's own YuNet and SFace calls."""
     return dict(np.load(data / "lfw" / "sface_reference.npz"))
+
+
+@pytest.fixture(scope="session")
+def models():
+    """The folder that holds YuNet and SFace."""
+    folder = Path(os.environ.get("FACEBITS_MODELS") or Path(__file__).parent.parent / ".models")
+    if not folder.is_dir():
+        pytest.skip(f"{folder} is missing; `python -m tests.fetch_models` fetches the face models")
+    return folder
