@@ -1,0 +1,58 @@
+"""Where the faces of a photo are, and which of them is the main one."""
+
+import math
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Points: TypeAlias = NDArray[np.float64]  # [points, 2], x then y, in pixels
+
+_CENTRE_WIDTH = 0.25  # of the photo's sides: this far off centre, a face counts as 0.6 of its size
+_RIVAL_SHARE = 0.6  # of the main face's prominence, from which another face casts doubt on it
+
+
+class Detection(NamedTuple):
+    corners: Points  # top left and bottom right; they may lie outside the photo
+    landmarks: Points
+    confidence: float
+
+    @property
+    def side(self) -> float:
+        return math.sqrt(np.prod(self.corners[1] - self.corners[0]))
+
+    def moved(self, scale: float, shift: float = 0) -> Self:
+        """The same face in a picture that was shifted, then scaled."""
+
+        def move(points: Points) -> Points:
+            return (points + shift + 0.5) * scale - 0.5  # a pixel's centre is what stays put
+
+        return self._replace(corners=move(self.corners), landmarks=move(self.landmarks))
+
+
+def rank(detections: list[Detection], width: int, height: int) -> tuple[list[Detection], bool]:
+    """Put large and central faces first, and tell whether the first has a close rival."""
+
+    def prominence(face: Detection) -> float:
+        off_centre = math.hypot(*(face.corners.mean(axis=0) / (width, height) - 0.5))
+        return face.side * math.exp(-0.5 * (off_centre / _CENTRE_WIDTH) ** 2)
+
+    ranked = sorted(detections, key=prominence, reverse=True)
+    doubtful = len(ranked) > 1 and prominence(ranked[1]) > _RIVAL_SHARE * prominence(ranked[0])
+    return ranked, doubtful
+
+
+def merge(preferred: list[Detection], others: list[Detection]) -> list[Detection]:
+    """Join two passes over one photo, keeping each face once."""
+    if not preferred:
+        return others
+    corners = np.array([face.corners for face in preferred])
+    sides = np.array([face.side for face in preferred])
+
+    def is_new(face: Detection) -> bool:
+        low = np.maximum(corners[:, 0], face.corners[0])
+        high = np.minimum(corners[:, 1], face.corners[1])
+        shared = (high - low).clip(min=0).prod(axis=1)
+        return bool((shared < 0.5 * np.minimum(sides, face.side) ** 2).all())
+
+    return preferred + [face for face in others if is_new(face)]
