@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from facebits_core import limits
 from facebits_core.arrays import Codes, Embeddings, Flags
 from facebits_core.errors import InputError, LimitError
+from facebits_core.results import Box, Origin
 
 # A file's path, a file's bytes, or RGB pixels uint8[height, width, 3].
 Photo: TypeAlias = str | os.PathLike[str] | bytes | NDArray[np.uint8]
@@ -108,6 +109,21 @@ def as_metadata(metadata: Metadata, faces: int) -> list[str]:
         "" if fields is None else metadata_json(fields, f"metadata[{position}]")
         for position, fields in enumerate(listed)
     ]
+
+
+def as_origins(origins: Iterable[Origin | None], faces: int) -> list[Origin | None]:
+    listed = _as_list([origins] if isinstance(origins, Origin) else origins, "origins")
+    require_count(listed, "origins", faces)
+    for position, origin in enumerate(listed):
+        if origin is not None:
+            try:
+                source, path, box = origin
+                listed[position] = Origin(
+                    os.fsdecode(source), os.fsdecode(path), Box(*map(int, box))
+                )
+            except (TypeError, ValueError, OverflowError):
+                raise InputError(f"origins[{position}] must be an Origin or None.") from None
+    return listed
 
 
 def metadata_json(fields: object, where: str) -> str:

@@ -24,5 +24,6 @@ MAX_BITS = _setting("MAX_BITS", 16_384)
 MAX_K = _setting("MAX_K", 10_000)
 MAX_MATCHES = _setting("MAX_MATCHES", 20_000_000)  # returned by one search, over all its probes
 MAX_MESSAGE_BYTES = _setting("MAX_MESSAGE_BYTES", 128 * 1024 * 1024)
+MAX_GALLERY_BYTES = _setting("MAX_GALLERY_BYTES", 64 << 30)  # address space that each one maps
 MAX_ADD_BYTES = _setting("MAX_ADD_BYTES", 2 * 1024**3)  # of all the messages of one add over gRPC
 THREADS = _setting("THREADS", _usable_cores())

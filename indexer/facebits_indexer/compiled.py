@@ -26,7 +26,7 @@ def kernel(function: Function) -> Function:
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
-    """Numba compiles a kernel again for read-only arrays, so inputs that can be either become so."""
+    """Numba compiles anew for read-only arrays, so an input that can be either is made so."""
     view = array.view()
     view.setflags(write=False)
     return view

@@ -1,6 +1,6 @@
 """One thread's pass over blocks of codes, for a batch of probes.
 
-distance = weight of the code + weight of the probe - 2 * (ones that they share). The shared ones are
+A distance is the code's weight, plus the probe's, less twice the ones that they share. Those are
 the sum of the planes where the probe has a one, so half of the planes are never read, and the rest
 need no XOR and no population count.
 """
@@ -48,7 +48,8 @@ def sweep(
     span = block = count = 0
     while True:
         span, block, count = _sweep(
-            planes, live, *layout, *plan, probes, *visits, k, bounds, tallies, hits, span, block, count
+            planes, live, *layout, *plan, probes, *visits,
+            k, bounds, tallies, hits, span, block, count,
         )  # fmt: skip
         if span == len(visits.spans):
             return hits[:count]

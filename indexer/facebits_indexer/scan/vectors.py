@@ -26,7 +26,7 @@ class Vectors:
         self.zero = self.type([0] * self.width)
 
     def pointer(self, argument: int) -> Value:
-        """The address of `array[at]`, for the intrinsic's arguments `array, at` from that number."""
+        """The address of `array[at]`, given the number of the intrinsic's argument `array`."""
         array = self._context.make_array(self._types[argument])
         data = array(self._context, self.b, self._args[argument]).data
         return self.b.gep(data, [self._args[argument + 1]])

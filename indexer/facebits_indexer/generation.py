@@ -1,0 +1,125 @@
+"""An open generation, shared by all of a process's handles because LMDB opens a file only once."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import lmdb
+import numpy as np
+
+from facebits_core.arrays import Words
+from facebits_core.errors import StorageError
+from facebits_embedder.embedder import Embedder
+from facebits_indexer.mirror import FieldMirror, NameMirror, PlaneMirror, SubjectMirror
+from facebits_indexer.scan.planes import LANES, lane_mask
+from facebits_indexer.store.environment import DATA_FILE, Counts, Store
+
+Value = TypeVar("Value")
+
+
+class Recent(Generic[Value]):
+    """The last few values computed. Threads that want one that is under way wait for it."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._lock = size, threading.Lock()
+        self._entries: dict[Hashable, tuple[threading.Lock, list[Value]]] = {}
+
+    def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        with self._lock:
+            entry = self._entries.pop(key, None) or (threading.Lock(), [])
+            self._entries[key] = entry
+            if len(self._entries) > self._size:
+                del self._entries[next(iter(self._entries))]
+        lock, values = entry
+        with lock:
+            if not values:
+                values.append(compute())
+        return values[0]
+
+
+@dataclass(frozen=True)
+class Moment:
+    """The store as of one transaction."""
+
+    transaction: int
+    counts: Counts
+    live: Words  # marks the rows that are not removed
+    indexes: dict[str, Any]
+    selections: Recent[Any] = field(default_factory=lambda: Recent(8))
+
+
+class Generation:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.planes = PlaneMirror(store)
+        self.subjects = SubjectMirror(store)
+        self.ids = NameMirror(store, store.ids)
+        self.subject_names = NameMirror(store, store.subject_names)
+        self.fields: Recent[FieldMirror] = Recent(16)
+        self.censuses: Recent[Any] = Recent(2)
+        self._lock = threading.Lock()
+        self._moment = Moment(-1, Counts(), lane_mask(np.zeros(0, bool)), {})
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        return Embedder.from_bytes(self.store.embedder_bytes())
+
+    def now(self) -> Moment:
+        if self.store.last_transaction() != self._moment.transaction:
+            with self._lock, self.store.reading() as txn:
+                if txn.id() != self._moment.transaction:
+                    self._moment = self._catch_up(self._moment, txn)
+        return self._moment
+
+    def _catch_up(self, before: Moment, txn: lmdb.Transaction) -> Moment:
+        counts = Counts(**self.store.fact(txn, "counts"))
+        tail = before.counts.rows - before.counts.rows % LANES
+        added = np.ones(counts.rows - tail, bool)
+        added[: before.counts.rows - tail] = False
+        live = np.concatenate([before.live[: tail // 64], lane_mask(added)])
+        live[tail // 64 : len(before.live)] |= before.live[tail // 64 :]
+        removed = self.store.removed.read(txn, before.counts.removed, counts.removed).view(
+            np.uint64
+        )
+        np.bitwise_and.at(live, removed >> 6, ~(1 << (removed & 63)))
+        return Moment(txn.id(), counts, live, self.store.fact(txn, "indexes"))
+
+
+_lock = threading.RLock()  # a finaliser may run while it is held
+_open: dict[tuple[int, int], tuple["weakref.ref[Generation]", Store]] = {}
+
+
+def open_generation(folder: Path) -> Generation:
+    """It closes when the last handle and the last running search have let go of it."""
+    try:
+        status = (folder / DATA_FILE).stat()
+    except OSError as error:
+        raise StorageError(f"{folder / DATA_FILE} cannot be read: {error.strerror}.") from None
+    if not status.st_size:  # LMDB would start it afresh
+        raise StorageError(f"{folder.parent} is damaged: {DATA_FILE} is empty.")
+    identity = status.st_dev, status.st_ino
+    with _lock:
+        if entry := _open.get(identity):
+            if generation := entry[0]():
+                return generation
+            _close(identity, entry[1])  # its finaliser is waiting for the lock
+        store = Store(folder)
+        generation = Generation(store)
+        _open[identity] = weakref.ref(generation), store
+        weakref.finalize(generation, _close, identity, store).atexit = False
+        return generation
+
+
+def _close(identity: tuple[int, int], store: Store) -> None:
+    with _lock:
+        if identity in _open and _open[identity][1] is store:
+            del _open[identity]
+        store.close()
+
+
+os.register_at_fork(after_in_child=_open.clear)

@@ -1,0 +1,161 @@
+"""What a process keeps in memory of one generation, each part loaded when first needed.
+
+The store only grows, so each part catches up by appending, and serves older snapshots as well.
+"""
+
+import json
+import threading
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facebits_core.arrays import Rows, Words
+from facebits_indexer import texts
+from facebits_indexer.compiled import kernel, run_jobs
+from facebits_indexer.growing import Growing
+from facebits_indexer.names import NameTable
+from facebits_indexer.scan.planes import blocks_for, empty_planes, layout_for, write_codes
+from facebits_indexer.store.columns import WINDOW, TextColumn
+from facebits_indexer.store.environment import NO_SUBJECT, Counts, Store, unmap
+
+_ROWS_A_JOB = 16 * WINDOW  # a multiple of a block, so that no two threads write to one
+
+
+class PlaneMirror:
+    """The codes, in the scan's layout."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._lock = store, threading.Lock()
+        self._layout = layout_for(store.settings.bits)
+        self._planes, self._rows = empty_planes(self._layout, 0), 0
+
+    def up_to(self, rows: int, threads: int) -> Words:
+        if rows > self._rows:
+            with self._lock:
+                if rows > self._rows:
+                    self._load(rows, threads)
+        return self._planes
+
+    def checked(self, rows: int) -> bool:
+        """Whether these first rows have been through their checksums."""
+        return rows <= self._rows
+
+    def _load(self, rows: int, threads: int) -> None:
+        planes, loaded = self._planes, self._rows
+        if blocks_for(rows) * self._layout.stride > len(planes):
+            planes = empty_planes(self._layout, rows + rows // 2)
+            used = blocks_for(loaded) * self._layout.stride
+            planes[:used] = self._planes[:used]
+
+        def load(job: int) -> None:
+            row = max(job, loaded)
+            with self._store.reading() as txn:
+                for codes in self._store.codes.pieces(txn, row, min(job + _ROWS_A_JOB, rows)):
+                    write_codes(planes, self._layout, row, codes)
+                    row += len(codes)
+                    if len(codes) == WINDOW:
+                        unmap(codes)
+
+        run_jobs(load, range(loaded - loaded % _ROWS_A_JOB, rows, _ROWS_A_JOB), threads)
+        self._planes = planes  # before the count, which readers look at without the lock
+        self._rows = rows
+
+
+class SubjectMirror:
+    """Each row's subject, as a number, and how many subjects there are."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._lock, self._numbers = store, threading.RLock(), Growing(np.int32)
+        self._faces = Growing(np.int32)  # by subject number, as of `_counted`
+        self._counted, self._subjects = Counts(), 0
+
+    def up_to(self, rows: int) -> NDArray[np.int32]:
+        with self._lock:
+            if rows > len(self._numbers):
+                with self._store.reading() as txn:
+                    for piece in self._store.subjects.pieces(txn, len(self._numbers), rows):
+                        self._numbers.extend(piece)
+            return self._numbers.values[:rows]
+
+    def count(self, counts: Counts) -> int:
+        """Subjects with a live face, as of `counts` or later. A face with none counts as one."""
+        with self._lock:
+            if counts > (before := self._counted):
+                numbers = self.up_to(counts.rows)
+                with self._store.reading() as txn:
+                    removed = self._store.removed.read(txn, before.removed, counts.removed)
+                self._faces.extend(np.zeros(counts.subject_names - len(self._faces), np.int32))
+                change = _tally(self._faces.values, numbers[before.rows :], numbers[removed])
+                self._counted, self._subjects = counts, self._subjects + change
+            return self._subjects
+
+
+class NameMirror:
+    """A column of ids or of subject names, by name."""
+
+    def __init__(self, store: Store, column: TextColumn) -> None:
+        self._store, self._column = store, column
+        self._lock, self._table = threading.Lock(), NameTable()
+
+    def find(self, names: texts.Texts, before: int) -> Rows:
+        """Each name's last row below `before`, or -1."""
+        with self._lock:
+            if before > len(self._table):
+                table, self._table = self._table, NameTable()  # Ctrl-C must not leave half a step
+                table.reserve(before)
+                with self._store.reading() as txn:
+                    for piece in self._column.pieces(txn, len(table), before):
+                        table.extend(piece)
+                self._table = table
+            return self._table.find(names, before)
+
+
+class FieldMirror:
+    """One metadata field of every row, as numbers that stand for its values."""
+
+    def __init__(self, store: Store, field: str) -> None:
+        self._store, self._field, self._lock = store, field, threading.Lock()
+        self._numbers = Growing(np.int32)
+        self._known: dict[Hashable, int] = {}
+
+    def equals(self, value: object, rows: int) -> NDArray[np.bool_]:
+        with self._lock:
+            with self._store.reading() as txn:
+                for piece in self._store.metadata.pieces(txn, len(self._numbers), rows):
+                    self._numbers.extend(np.array(self._number(piece), np.int32))
+            numbers = self._numbers.values[:rows]
+        return np.equal(numbers, self._known.get(_comparable(value), -2))
+
+    def _number(self, piece: texts.Texts) -> list[int]:
+        known, field = self._known, self._field
+        faces = json.loads(f"[{','.join(text or '{}' for text in texts.unpack(piece))}]")
+        return [
+            known.setdefault(_comparable(face[field]), len(known)) if field in face else -1
+            for face in faces
+        ]
+
+
+@kernel
+def _tally(faces: NDArray[np.int32], added: NDArray[np.int32], removed: NDArray[np.int32]) -> int:
+    """Update each subject's count of faces, and return the change in the number of subjects."""
+    change = 0
+    for numbers, step in ((added, 1), (removed, -1)):
+        for number in numbers:
+            if number == NO_SUBJECT:
+                change += step
+            else:
+                change -= faces[number] > 0
+                faces[number] += step
+                change += faces[number] > 0
+    return change
+
+
+def _comparable(value: Any) -> Hashable:
+    """Equal just where JSON values are: 1 is 1.0 but not true, and members have no order."""
+    if isinstance(value, dict):
+        return frozenset((name, _comparable(member)) for name, member in value.items())
+    if isinstance(value, list):
+        return tuple(map(_comparable, value))
+    return (bool, value) if isinstance(value, bool) else value

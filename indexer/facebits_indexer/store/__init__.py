@@ -1,0 +1,1 @@
+"""What a gallery keeps on disk. docs/architecture.md describes the format."""

@@ -1,0 +1,202 @@
+"""One generation's LMDB environment: a log of faces that only grows."""
+
+import ctypes
+import json
+import mmap
+from pathlib import Path
+from types import TracebackType
+from typing import Any, NamedTuple
+
+import lmdb
+import numpy as np
+from numpy.typing import NDArray
+
+from facebits_core import limits
+from facebits_core.arrays import Codes, Rows
+from facebits_core.errors import LimitError, StorageError
+from facebits_indexer import texts
+from facebits_indexer.store.columns import WINDOW, ArrayColumn, TextColumn
+from facebits_indexer.store.records import DamageError, seal, unseal
+
+DATA_FILE = "data.mdb"
+NO_SUBJECT = -1
+_MAX_ROWS = 2**31 - 1
+_NOTES_WINDOW = 256  # rows; metadata can be long, and a record is checked whole to read one row
+_TABLES = ("facts", "codes", "ids", "subjects", "subject_names", "metadata", "origins", "removed")
+
+
+class Settings(NamedTuple):
+    """Fixed for a generation's life."""
+
+    bits: int
+    takes_embeddings: bool
+    key_fingerprint: str | None
+
+
+class Counts(NamedTuple):
+    """The lengths of the columns. As they only grow, these name one moment of the log."""
+
+    rows: int = 0
+    removed: int = 0
+    subject_names: int = 0
+
+
+class Batch(NamedTuple):
+    """Faces to append, as they are stored."""
+
+    ids: texts.Texts
+    codes: Codes
+    subjects: NDArray[np.int32]  # rows of `subject_names`, or NO_SUBJECT
+    new_subject_names: list[str]
+    metadata: texts.Texts  # JSON, or "" for none
+    origins: texts.Texts  # the same
+
+
+class Store:
+    """Use the columns inside `with store.reading() as txn` or `with store.writing() as txn`."""
+
+    def __init__(self, folder: Path, new: tuple[Settings, bytes] | None = None) -> None:
+        """Open the environment, or make it from `new`: its settings and its embedder."""
+        self.folder = folder
+        with _Explained(self):
+            self._env = lmdb.open(
+                str(folder),
+                map_size=limits.MAX_GALLERY_BYTES,
+                mode=0o700,
+                create=False,
+                max_dbs=len(_TABLES),
+                max_readers=1024,
+                lib_version=0,
+            )
+            self._refuse_if_cut_short()
+            tables = {
+                name: self._env.open_db(name.encode(), create=new is not None) for name in _TABLES
+            }
+        self._facts = tables["facts"]
+        if new is not None:
+            with self.writing() as txn:
+                self.put_fact(txn, "settings", new[0]._asdict())
+                self.put_fact(txn, "counts", Counts()._asdict())
+                self.put_fact(txn, "indexes", {})
+                txn.put(b"embedder", seal(new[1]), db=self._facts)
+        with self.reading() as txn:
+            self.settings = Settings(**self.fact(txn, "settings"))
+        self.codes = ArrayColumn(tables["codes"], np.uint8, (self.settings.bits // 8,))
+        self.ids = TextColumn(tables["ids"], WINDOW)
+        self.subjects = ArrayColumn(tables["subjects"], "<i4")
+        self.subject_names = TextColumn(tables["subject_names"], WINDOW)
+        self.metadata = TextColumn(tables["metadata"], _NOTES_WINDOW)
+        self.origins = TextColumn(tables["origins"], _NOTES_WINDOW)
+        self.removed = ArrayColumn(tables["removed"], "<i8")
+
+    def reading(self) -> "_Transaction":
+        return _Transaction(self, self._env, False)
+
+    def writing(self) -> "_Transaction":
+        """On disk when the block ends, or not at all. Hold the gallery's lock."""
+        self._env.reader_check()  # a killed reader would make the file grow for ever
+        return _Transaction(self, self._env, True)
+
+    def last_transaction(self) -> int:
+        return self._env.info()["last_txnid"]
+
+    def fact(self, txn: lmdb.Transaction, name: str) -> Any:
+        return json.loads(bytes(unseal(txn.get(name.encode(), db=self._facts))))
+
+    def put_fact(self, txn: lmdb.Transaction, name: str, value: object) -> None:
+        txn.put(name.encode(), seal(json.dumps(value).encode()), db=self._facts)
+
+    def embedder_bytes(self) -> bytes:
+        with self.reading() as txn:
+            return bytes(unseal(txn.get(b"embedder", db=self._facts)))
+
+    def append(self, batch: Batch | None, removed: Rows) -> None:
+        """Add the faces and mark the rows as removed, all or nothing."""
+        with self.writing() as txn:
+            rows, removals, names = Counts(**self.fact(txn, "counts"))
+            self.removed.append(txn, removals, removed)
+            if batch is not None:
+                if rows + len(batch.codes) > _MAX_ROWS:
+                    raise LimitError(f"A gallery holds at most {_MAX_ROWS:,} faces.")
+                self.codes.append(txn, rows, batch.codes)
+                self.ids.append(txn, rows, batch.ids)
+                self.subjects.append(txn, rows, batch.subjects)
+                self.subject_names.append(txn, names, texts.pack(batch.new_subject_names))
+                self.metadata.append(txn, rows, batch.metadata)
+                self.origins.append(txn, rows, batch.origins)
+                rows, names = rows + len(batch.codes), names + len(batch.new_subject_names)
+            self.put_fact(txn, "counts", Counts(rows, removals + len(removed), names)._asdict())
+
+    def close(self) -> None:
+        self._env.close()
+
+    def _refuse_if_cut_short(self) -> None:
+        """Reading a mapped page past the file's end would kill the process."""
+        needed = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
+        if (self.folder / DATA_FILE).stat().st_size < needed:
+            self._env.close()
+            raise DamageError(f"{DATA_FILE} is cut short")
+
+
+def unmap(piece: NDArray[Any]) -> None:
+    """Stop counting a piece of LMDB's map as this process's memory. It stays in the file cache."""
+    into_page = piece.ctypes.data % mmap.PAGESIZE
+    start, size = piece.ctypes.data - into_page, piece.nbytes + into_page
+    _LIBC.madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
+
+
+_LIBC = ctypes.CDLL(None)
+
+
+class _Explained:
+    """Turns what LMDB and the checksums raise into errors for the user."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def __enter__(self) -> object:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        if error is None:
+            return
+        gallery = self._store.folder.parent
+        if isinstance(error, lmdb.MapFullError):
+            raise LimitError(
+                f"{gallery} has reached the limit of {limits.MAX_GALLERY_BYTES:,} bytes "
+                "(FACEBITS_MAX_GALLERY_BYTES). Purge it, or raise the limit."
+            ) from error
+        if isinstance(error, _DAMAGE):
+            raise StorageError(f"{gallery} is damaged: {error}. Restore a copy of it.") from error
+        if isinstance(error, lmdb.Error):
+            raise StorageError(f"{gallery} cannot be read or written: {error}.") from error
+
+
+_DAMAGE = (
+    DamageError,
+    lmdb.CorruptedError,
+    lmdb.InvalidError,
+    lmdb.NotFoundError,
+    lmdb.PageNotFoundError,
+)
+
+
+class _Transaction(_Explained):
+    def __init__(self, store: Store, env: lmdb.Environment, write: bool) -> None:
+        self._store, self._env, self._write = store, env, write
+
+    def __enter__(self) -> lmdb.Transaction:
+        try:
+            self._txn = self._env.begin(write=self._write, buffers=True)
+        except lmdb.Error as error:
+            super().__exit__(None, error, None)
+        return self._txn
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        try:
+            if error is None and self._write:
+                self._txn.commit()
+        except lmdb.Error as failure:
+            error = failure
+        self._txn.abort()
+        super().__exit__(None, error, None)

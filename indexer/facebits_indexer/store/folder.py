@@ -1,0 +1,144 @@
+"""A gallery's folder: a lock, a pointer, and the generation that the pointer names.
+
+Erasing needs a new LMDB environment while other processes may still map the old one, so it writes
+a new generation and then swaps the pointer.
+"""
+
+import fcntl
+import json
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeAlias
+
+from facebits_core.errors import ExistsError, NotFoundError, StorageError
+
+FORMAT_VERSION = 1
+_POINTER = "gallery.json"
+_LOCK = "lock"
+_GENERATION = re.compile(r"generation-[0-9a-f]{16}")
+
+Stamp: TypeAlias = tuple[int, int]  # changes whenever the pointer is replaced
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self._pointer = str(self.path / _POINTER)
+
+    def holds_gallery(self) -> bool:
+        return os.path.isfile(self._pointer)  # noqa: PTH113 - never raises, whatever the name
+
+    def stamp(self) -> Stamp:
+        try:
+            status = os.stat(self._pointer)  # noqa: PTH116 - before every search, and twice as fast
+        except (FileNotFoundError, NotADirectoryError):
+            what = f"it holds no {_POINTER}" if self.path.is_dir() else "there is no such folder"
+            raise NotFoundError(f"{self.path} is not a gallery: {what}.") from None
+        except OSError as error:
+            raise _refusal(self.path, error) from None
+        return status.st_ino, status.st_ctime_ns
+
+    def generation(self) -> Path:
+        with self.explained():
+            text = Path(self._pointer).read_bytes()
+        try:
+            pointer = json.loads(text)
+            if pointer["format"] > FORMAT_VERSION:
+                raise StorageError(
+                    f"{self.path} has format {pointer['format']}, which is newer than the "
+                    f"format {FORMAT_VERSION} of this facebits. Upgrade facebits."
+                )
+            if _GENERATION.fullmatch(name := pointer["generation"]):
+                return self.path / str(name)
+        except (ValueError, LookupError, TypeError):
+            pass
+        raise StorageError(f"{self.path} is damaged, or is not a gallery: {_POINTER} is not ours.")
+
+    def disk_bytes(self) -> int:
+        total = 0
+        for parent, _, names in os.walk(self.path):
+            for name in names:
+                with suppress(FileNotFoundError):  # a writer swapped generations meanwhile
+                    total += Path(parent, name).stat().st_size
+        return total
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Exclude other writers, in any thread or process. The kernel frees a dead one's lock."""
+        with self.explained(), open(self.path / _LOCK, "a", opener=private) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            try:
+                yield
+            finally:
+                fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough if the process forked
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Make the folder, or take an empty one, and lock it."""
+        with self.explained():
+            self._refuse_if_taken()
+            self.path.mkdir(0o700, parents=True, exist_ok=True)
+            _sync(self.path.parent)
+        with self.locked():
+            self._refuse_if_taken()
+            yield
+
+    @contextmanager
+    def next_generation(self) -> Iterator[Path]:
+        """An empty generation to fill, which then replaces all others. Hold the lock."""
+        generation = self.path / f"generation-{secrets.token_hex(8)}"
+        generation.mkdir(0o700)
+        draft = generation / _POINTER
+        try:
+            yield generation
+            with open(draft, "w", opener=private) as file:
+                json.dump({"format": FORMAT_VERSION, "generation": generation.name}, file)
+            for path in (draft, generation, self.path):
+                _sync(path)
+        except BaseException:
+            shutil.rmtree(generation)
+            raise
+        draft.replace(self._pointer)
+        _sync(self.path)
+        for other in self.path.iterdir():
+            if other != generation and _GENERATION.fullmatch(other.name):
+                shutil.rmtree(other)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise _refusal(self.path, error) from error
+
+    def _refuse_if_taken(self) -> None:
+        if self.holds_gallery():
+            raise ExistsError(f"{self.path} is a gallery already. Open it, or choose another path.")
+        if self.path.exists() and (
+            not self.path.is_dir() or any(entry.name != _LOCK for entry in self.path.iterdir())
+        ):
+            raise ExistsError(
+                f"{self.path} exists and is not an empty folder. Choose another path."
+            )
+
+
+def private(path: str, flags: int) -> int:
+    """An `opener` that makes files for their owner alone."""
+    return os.open(path, flags, 0o600)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _refusal(path: Path, error: OSError) -> StorageError:
+    return StorageError(f"{path} cannot be read or written: {error.strerror}.")

@@ -1,0 +1,30 @@
+"""Checksums on LMDB's values. LMDB has none, and a flipped bit would be a wrong name."""
+
+from xxhash import xxh3_64, xxh3_64_digest
+
+_CHECKSUM_BYTES = 8
+
+
+class DamageError(Exception):
+    """The store's content is not what was written. `Store` adds which gallery, for the user."""
+
+
+def seal(*parts: bytes | memoryview, seed: int = 0) -> bytes:
+    checksum = xxh3_64(seed=seed)
+    for part in parts:
+        checksum.update(part)
+    return b"".join([*parts, checksum.digest()])
+
+
+def unseal(record: bytes | memoryview | None, seed: int = 0) -> memoryview:
+    if record is None:
+        raise DamageError("a record is missing")
+    view = memoryview(record)
+    if xxh3_64_digest(view[:-_CHECKSUM_BYTES], seed) != view[-_CHECKSUM_BYTES:]:
+        raise DamageError("a record fails its checksum")
+    return trusted(view)
+
+
+def trusted(record: memoryview) -> memoryview:
+    """The content of a record that was checked before."""
+    return record[:-_CHECKSUM_BYTES]
