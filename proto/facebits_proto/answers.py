@@ -1,0 +1,158 @@
+"""A gallery's results as messages, and back. Writers yield parts; readers take them joined."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, fields
+from itertools import accumulate, chain, pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from facebits_core.arrays import Codes, Distances
+from facebits_core.errors import StateError
+from facebits_core.results import (
+    Candidate,
+    Clusters,
+    Face,
+    GalleryInfo,
+    Identification,
+    IndexInfo,
+    Matches,
+    Neighbours,
+)
+from facebits_proto import gallery_pb2 as pb
+from facebits_proto.arguments import read_origin, write_origin
+from facebits_proto.arrays import pack, unpack
+from facebits_proto.parts import FIELD_BYTES, cut_into_stream, message_sizes, text_sizes
+
+Flat = TypeVar("Flat", list[str], list[Candidate], Distances)
+
+
+def write_neighbours(found: Neighbours) -> Iterator[pb.SearchResponse]:
+    for hits in _write_hits(found.ids, found.distances.ravel()):
+        yield pb.SearchResponse(hits=hits, k=found.distances.shape[1])
+
+
+def read_neighbours(answer: pb.SearchResponse) -> Neighbours:
+    hits = answer.hits
+    if len(hits.distances) != len(hits.counts) * answer.k:
+        raise StateError("The gallery changed size between the calls of one search. Search again.")
+    distances = np.array(hits.distances, np.int32).reshape(len(hits.counts), answer.k)
+    return Neighbours(_by_probe(hits.ids[:], hits), distances)
+
+
+def write_matches(found: Matches) -> Iterator[pb.RangeSearchResponse]:
+    distances = np.concatenate([np.empty(0, np.int32), *found.distances])
+    for hits in _write_hits(found.ids, distances):
+        yield pb.RangeSearchResponse(hits=hits)
+
+
+def read_matches(answer: pb.RangeSearchResponse) -> Matches:
+    hits = answer.hits
+    distances = np.array(hits.distances, np.int32)
+    return Matches(_by_probe(hits.ids[:], hits), _by_probe(distances, hits))
+
+
+def write_identification(result: Identification) -> Iterator[pb.IdentifyResponse]:
+    named = [subject or "" for subject in result.subjects]
+    counts = list(map(len, result.candidates))
+    candidates = chain.from_iterable(result.candidates)
+    subjects, ids, distances = zip(*candidates, strict=True) if any(counts) else ((), (), ())
+    probe_sizes = text_sizes(named) + FIELD_BYTES
+    for run in cut_into_stream(probe_sizes, text_sizes(subjects) + text_sizes(ids) + FIELD_BYTES):
+        hits = pb.Hits(
+            counts=counts[run], ids=ids[run], distances=distances[run], subjects=subjects[run]
+        )
+        yield pb.IdentifyResponse(
+            subjects=named[run], candidates=hits, threshold=result.threshold, method=result.method
+        )
+
+
+def read_identification(answer: pb.IdentifyResponse) -> Identification:
+    hits = answer.candidates
+    candidates = list(map(Candidate, hits.subjects[:], hits.ids[:], hits.distances[:]))
+    subjects = [subject or None for subject in answer.subjects[:]]
+    return Identification(subjects, _by_probe(candidates, hits), answer.threshold, answer.method)
+
+
+def write_clusters(groups: Clusters) -> Iterator[pb.ClusterResponse]:
+    for run in cut_into_stream(text_sizes(groups.ids) + FIELD_BYTES):
+        yield pb.ClusterResponse(ids=groups.ids[run], labels=groups.labels[run].tolist())
+
+
+def read_clusters(answer: pb.ClusterResponse) -> Clusters:
+    return Clusters(answer.ids[:], np.array(answer.labels, np.int64))
+
+
+def write_ids(ids: list[str]) -> Iterator[pb.ListIdsResponse]:
+    for run in cut_into_stream(text_sizes(ids)):
+        yield pb.ListIdsResponse(ids=ids[run])
+
+
+def write_faces(faces: list[Face]) -> Iterator[pb.GetFacesResponse]:
+    messages = [
+        pb.Face(
+            id=face.id,
+            subject=face.subject or "",
+            metadata_json=json.dumps(face.metadata, ensure_ascii=False),
+            origin=face.origin and write_origin(face.origin),
+        )
+        for face in faces
+    ]
+    for run in cut_into_stream(message_sizes(messages)):
+        yield pb.GetFacesResponse(faces=messages[run])
+
+
+def read_faces(answer: pb.GetFacesResponse) -> list[Face]:
+    return [
+        Face(
+            face.id, face.subject or None, json.loads(face.metadata_json), read_origin(face.origin)
+        )
+        for face in answer.faces
+    ]
+
+
+def write_codes(codes: Codes) -> Iterator[pb.GetCodesResponse]:
+    for run in cut_into_stream(np.full(len(codes), codes.shape[1])):
+        part = pb.GetCodesResponse()
+        pack(codes[run], part.blocks.add())
+        yield part
+
+
+def read_codes(answer: pb.GetCodesResponse) -> Codes:
+    return np.concatenate([unpack(block, np.uint8, 2, "codes") for block in answer.blocks])
+
+
+def write_index(index: IndexInfo) -> pb.IndexInfo:
+    return pb.IndexInfo(**asdict(index))
+
+
+def read_index(message: pb.IndexInfo) -> IndexInfo:
+    return IndexInfo(**_same_named_fields(message, IndexInfo))
+
+
+def write_info(info: GalleryInfo) -> pb.GetInfoResponse:
+    return pb.GetInfoResponse(**asdict(info))
+
+
+def read_info(answer: pb.GetInfoResponse) -> GalleryInfo:
+    converted: dict[str, Any] = {
+        "model": answer.model or None,
+        "key_fingerprint": answer.key_fingerprint or None,
+        "indexes": tuple(map(read_index, answer.indexes)),
+    }
+    return GalleryInfo(**_same_named_fields(answer, GalleryInfo) | converted)
+
+
+def _same_named_fields(message: object, result: type[GalleryInfo | IndexInfo]) -> dict[str, Any]:
+    return {field.name: getattr(message, field.name) for field in fields(result)}
+
+
+def _write_hits(ids_by_probe: list[list[str]], distances: Distances) -> Iterator[pb.Hits]:
+    counts, ids = list(map(len, ids_by_probe)), list(chain.from_iterable(ids_by_probe))
+    for run in cut_into_stream(np.full(len(counts), FIELD_BYTES), text_sizes(ids) + FIELD_BYTES):
+        yield pb.Hits(counts=counts[run], ids=ids[run], distances=distances[run].tolist())
+
+
+def _by_probe(flat: Flat, hits: pb.Hits) -> list[Flat]:
+    return [flat[start:stop] for start, stop in pairwise(accumulate(hits.counts[:], initial=0))]
