@@ -1,0 +1,104 @@
+"""Starting and stopping, mostly through the real command."""
+
+import shutil
+import signal
+import subprocess
+import threading
+import time
+
+import pytest
+
+from facebits import Client, FacebitsError, Gallery, Key
+from facebits_core.errors import InputError, UnavailableError, WrongKeyError
+from facebits_proto import gallery_pb2 as pb
+from facebits_proto.gallery_pb2_grpc import GalleryServiceStub
+from facebits_server.server import Server, listening_address
+from tests.serving import (
+    FACEBITS,
+    FREE_PORT,
+    add_request,
+    plain_channel,
+    random_codes,
+    serve_command,
+)
+
+CODES = random_codes(3)
+
+
+def test_what_another_process_does_is_seen_by_the_next_call(root):
+    with serve_command(root) as (process, address), Client(address) as client:
+        assert client.galleries() == []
+        with Gallery.create(root / "people") as local:
+            remote = client.gallery("people")
+            local.add(["a", "b"], codes=CODES[:2])
+            assert remote.search(codes=CODES[0]).ids == [["a", "b"]]
+            local.remove("a")
+            local.purge()
+            remote.add("c", codes=CODES[2])
+            assert remote.ids() == local.ids() == ["b", "c"]
+            local.rotate_key(Key.generate())
+            with pytest.raises(WrongKeyError):
+                remote.search(codes=CODES[0])
+        shutil.rmtree(root / "people")
+        with Gallery.create(root / "people") as local:
+            local.add("again", codes=CODES[0])
+        assert remote.search(codes=CODES[0]).ids == [["again"]]
+
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 0
+        assert process.stderr.read() == "Finishing the calls under way.\n"
+
+
+def test_sigterm_lets_a_call_finish_and_turns_new_ones_away(root):
+    draining = threading.Event()
+
+    def stream():
+        yield add_request(["a"], CODES[:1])
+        draining.wait(30)
+        yield pb.AddFacesRequest(commit=True)
+
+    Gallery.create(root / "people").close()
+    with serve_command(root) as (process, address), plain_channel(address) as channel:
+        stub = GalleryServiceStub(channel)
+        adding = stub.AddFaces.future(stream(), wait_for_ready=True)
+        for _ in range(2):  # on the same connection, so the add has arrived
+            stub.CountFaces(pb.CountFacesRequest(gallery={"name": "people"}))
+        process.terminate()
+        with Client(address) as late, pytest.raises(UnavailableError):  # noqa: PT012
+            for _ in range(1000):
+                late.galleries()
+                time.sleep(0.01)
+        draining.set()
+        assert adding.result(30).added == 1
+        assert process.wait(30) == 0
+    with Gallery.open(root / "people") as gallery:
+        assert gallery.ids() == ["a"]
+
+
+def test_a_port_in_use_is_an_error(tmp_path, server):
+    listen = server.address.replace("127.0.0.1", "localhost")
+    command = [FACEBITS, "serve", tmp_path / "second", "--listen", listen]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
+    assert result.stderr.startswith(f"Error: Cannot listen on {server.address}: the port is in use")
+    assert not (tmp_path / "second").exists()
+
+
+@pytest.mark.parametrize("listen", ["0.0.0.0:50051", "[::]:50051", "192.0.2.1:50051"])
+def test_an_address_beyond_loopback_needs_the_proxy_flag(listen):
+    with pytest.raises(InputError, match="--behind-proxy"):
+        listening_address(listen, behind_proxy=False)
+    assert str(listening_address(listen, behind_proxy=True)) == listen
+
+
+def test_a_host_name_is_not_listened_on():
+    with pytest.raises(InputError, match="IP address"):
+        listening_address("unix:50051", behind_proxy=True)
+
+
+def test_a_root_that_is_a_gallery_or_a_file_is_refused(tmp_path):
+    Gallery.create(tmp_path / "people").close()
+    (tmp_path / "file").touch()
+    for name, reason in [("people", "folder that holds it"), ("file", "cannot be a folder")]:
+        with pytest.raises(FacebitsError, match=reason):
+            Server(tmp_path / name, FREE_PORT)
