@@ -1,0 +1,141 @@
+"""Bad input gets the same clear error in process and over gRPC, and changes nothing."""
+
+import json
+
+import numpy as np
+import pytest
+
+from facebits import FacebitsError, Key
+from facebits_core.errors import InputError, LimitError, NotFoundError, StorageError, WrongKeyError
+from tests.serving import numbered, random_codes
+
+CODES = random_codes(3)
+FLOATS = np.random.default_rng(0).normal(size=(3, 128)).astype(np.float32)
+IDS = ["new", "face-0", "other"]  # a half-done add would both add and replace
+
+
+def with_last(value):
+    return np.vstack([FLOATS[:2], np.full((1, 128), value, np.float32)])
+
+
+BAD_FACES = [
+    ({"embeddings": np.tile(FLOATS, 4)}, "512 columns"),
+    ({"codes": CODES[:, :64]}, "512 bits"),
+    ({"embeddings": CODES}, "must be floats"),
+    ({"codes": CODES.astype(np.int64)}, "must be uint8"),
+    ({"embeddings": with_last(np.nan)}, r"embeddings\[2\] holds NaN"),
+    ({"embeddings": with_last(np.inf)}, r"embeddings\[2\] holds NaN, infinity"),
+    ({"embeddings": with_last(0)}, r"embeddings\[2\] is a zero vector"),
+    ({"embeddings": [[1.0], [1.0, 2.0], [1.0]]}, "differ in length"),
+    ({"embeddings": FLOATS[None]}, "one row a face"),
+    ({"images": [1, 2, 3]}, r"images\[0\] is of type int"),
+    ({}, "exactly one"),
+    ({"codes": CODES, "embeddings": FLOATS}, "exactly one"),
+]
+
+BAD_CALLS = [
+    (lambda g: g.add(IDS[:2], codes=CODES), InputError, "2 ids but 3"),
+    (lambda g: g.add(IDS, codes=CODES, subjects=["a"]), InputError, "3 ids but 1 subjects"),
+    (lambda g: g.add(IDS, codes=CODES, metadata=[{}]), InputError, "3 ids but 1 metadata"),
+    (lambda g: g.add(IDS, codes=CODES, origins=[None]), InputError, "3 ids but 1 origins"),
+    (lambda g: g.add(IDS, codes=CODES, origins=[None, None, "x"]), InputError, r"origins\[2\]"),
+    (lambda g: g.add(["a", "b", "a"], codes=CODES), InputError, "'a' is given more than once"),
+    (lambda g: g.add(["a", "b", 3], codes=CODES), InputError, r"ids\[2\] must be a string"),
+    (lambda g: g.add(["a", "b", ""], codes=CODES), InputError, r"ids\[2\] is empty"),
+    (lambda g: g.add(["a", "b", "\udce9"], codes=CODES), InputError, "not valid Unicode"),
+    (lambda g: g.add(["a", "b", "é" * 513], codes=CODES), LimitError, "1,024"),
+    (lambda g: g.add(IDS, codes=CODES, subjects=["a", "b", ""]), InputError, r"subjects\[2\]"),
+    (lambda g: g.add("a", codes=CODES[0], metadata={"x": np.nan}), InputError, "JSON"),
+    (lambda g: g.add("a", codes=CODES[0], metadata={"x": "y" * 17_000}), LimitError, "16,384"),
+    (lambda g: g.remove(["face-0", None]), InputError, r"ids\[1\]"),
+    (lambda g: g.faces(["face-0", "語" * 340]), NotFoundError, "語"),
+    (lambda g: 7 in g, InputError, "must be a string"),
+    (lambda g: g.codes("unknown"), NotFoundError, "unknown"),
+    (lambda g: g.search(codes=CODES, k=0), InputError, "k must be"),
+    (lambda g: g.search(codes=CODES, k=2.5), InputError, "k must be"),
+    (lambda g: g.search(codes=CODES, k=10_001), LimitError, "10,000"),
+    (lambda g: g.search(codes=CODES, method="fast"), InputError, "fast"),
+    (lambda g: g.search(codes=CODES, method=""), InputError, "method"),
+    (lambda g: g.search(codes=CODES, among=["face-0"]), InputError, "Filter"),
+    (lambda g: g.range_search(codes=CODES, radius=-1), InputError, "radius"),
+    (lambda g: g.identify(codes=CODES, fpir=0), InputError, "fpir"),
+    (lambda g: g.identify(codes=CODES, threshold=0.5), InputError, "threshold"),
+    (lambda g: g.rotate_key("password"), InputError, "Key"),
+]
+
+
+def refusal(both_places, call, kind, pattern):
+    """Checks that `call(place)` fails alike in both, but for the folder that the server hides."""
+    messages = []
+    for place in both_places:
+        with pytest.raises(FacebitsError, match=pattern) as caught:
+            call(place)
+        assert caught.type is kind
+        messages.append(str(caught.value))
+    assert messages[0].replace(f"{place.root}/", "") == messages[1]
+
+
+@pytest.fixture
+def untouched(both_places, embedder):
+    gallery = both_places[0].create(embedder=embedder)
+    gallery.add(numbered(3), codes=~CODES)
+    before = gallery.info()
+    yield
+    assert gallery.info() == before
+    np.testing.assert_array_equal(gallery.codes(numbered(3)), ~CODES)
+
+
+@pytest.mark.parametrize(("faces", "pattern"), BAD_FACES)
+def test_bad_faces(both_places, untouched, faces, pattern):
+    for call in (
+        lambda place: place.open().add(IDS, **faces),
+        lambda place: place.open().search(**faces),
+        lambda place: place.open().range_search(radius=1, **faces),
+        lambda place: place.open().identify(**faces),
+    ):
+        refusal(both_places, call, InputError, pattern)
+
+
+@pytest.mark.parametrize(("call", "kind", "pattern"), BAD_CALLS)
+def test_bad_arguments(both_places, untouched, call, kind, pattern):
+    refusal(both_places, lambda place: call(place.open()), kind, pattern)
+
+
+def test_a_fault_in_the_last_message_undoes_the_whole_add(gallery):
+    with pytest.raises(InputError, match="face-0"):
+        gallery.add([*numbered(299), "face-0"], codes=random_codes(300))
+    assert len(gallery) == 0
+
+
+def test_embeddings_need_a_gallery_made_with_an_embedder(both_places):
+    both_places[1].create()
+    refusal(both_places, lambda p: p.open().add(IDS, embeddings=FLOATS), InputError, "embedder")
+
+
+def test_photos_need_an_embedder_of_a_known_face_model(both_places, untouched):
+    refusal(both_places, lambda place: place.open().search(images=b"x"), InputError, "photos")
+
+
+def test_a_wrong_key(both_places):
+    both_places[1].create(key=Key.generate())
+    other = Key.generate()
+    refusal(both_places, lambda place: place.open(key=other), WrongKeyError, "key")
+    refusal(both_places, lambda place: place.open().search(codes=CODES), WrongKeyError, "key")
+
+
+def test_a_folder_that_is_no_gallery(place):
+    (place.root / "holiday").mkdir()
+    (place.root / "holiday" / "1.jpg").touch()
+    for name in ("holiday", "missing"):
+        with pytest.raises(NotFoundError, match=name):
+            place.open(name)
+    with pytest.raises(FacebitsError, match="holiday"):
+        place.create("holiday")
+    assert sorted(path.name for path in place.root.rglob("*")) == ["1.jpg", "holiday"]
+
+
+def test_a_newer_format(both_places):
+    both_places[0].create().close()
+    pointer = both_places[0].root / "people" / "gallery.json"
+    pointer.write_text(json.dumps(json.loads(pointer.read_text()) | {"format": 99}))
+    refusal(both_places, lambda place: place.open(), StorageError, "format 99.*Upgrade")
