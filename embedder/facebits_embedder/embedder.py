@@ -16,11 +16,14 @@ from facebits_core.errors import InputError, LimitError, NotFoundError, StorageE
 from facebits_core.inputs import as_codes, as_embeddings, as_whole, check_name
 from facebits_embedder import embedder_file
 from facebits_embedder.calibration import Calibration
-from facebits_embedder.fitting import fit_frame
+from facebits_embedder.fitting import fit_frame, require_people
 from facebits_embedder.frame import Frame
 
 DEFAULT_MODEL = "sface"
 DEFAULT_FILE = Path(__file__).with_name("default.safetensors")
+# One person's photos look like a crowd under a model that is far from centred, so only a known
+# model tells them apart. SFace's mean is 0.2 to 0.3 long for a crowd, and 0.6 or more for one.
+_ONE_PERSON_MEAN = 0.55
 
 
 class Binariser(Protocol):
@@ -71,7 +74,10 @@ class Embedder:
         if model is not None:
             check_name(model, "model")
         bits, seed = _as_bits(bits), as_whole(seed, "seed", 0)
-        frame, calibration = fit_frame(as_embeddings(embeddings), bits, seed)
+        table = as_embeddings(embeddings)
+        frame, calibration = fit_frame(table, bits, seed)
+        if model == DEFAULT_MODEL and np.linalg.norm(frame.mean) > _ONE_PERSON_MEAN:
+            require_people(1, len(table))
         return cls(frame, calibration, model)
 
     @classmethod
