@@ -15,7 +15,6 @@ _RIVAL_SHARE = 0.6  # of the main face's prominence, from which another face cas
 class Detection(NamedTuple):
     corners: Points  # top left and bottom right; they may lie outside the photo
     landmarks: Points
-    confidence: float
 
     @property
     def side(self) -> float:

@@ -49,7 +49,6 @@ class YuNet:
             Detection(
                 corners=np.array([row[:2], row[:2] + row[2:4]]),
                 landmarks=row[4:14].reshape(5, 2),
-                confidence=float(row[14]),
             ).moved(scale, -margin)
             for row in rows
         ]
