@@ -1,0 +1,1 @@
+"""Bulk ingest: folders of photos and files of arrays, read in batches and added to a gallery."""

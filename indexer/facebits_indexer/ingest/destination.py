@@ -1,0 +1,119 @@
+"""The gallery that a bulk run fills: opened, or created with the embedder that the user chose."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from facebits_core.errors import InputError
+from facebits_core.keys import Key
+from facebits_embedder.embedder import DEFAULT_MODEL, Embedder
+from facebits_indexer.gallery import Gallery, is_gallery
+from facebits_indexer.ingest.adding import require_compatible
+from facebits_indexer.ingest.batches import Batch, Source
+
+_DEFAULT_BITS = 1024
+_FITTING_SAMPLE = 100_000  # embeddings, spread over the whole source
+
+
+class Destination:
+    """`embedder` is "default" or a file. A gallery created here and left empty is removed."""
+
+    def __init__(
+        self,
+        path: Path,
+        key: Key | None,
+        threads: int,
+        embedder: str | None = None,
+        fit: bool = False,
+        bits: int | None = None,
+    ) -> None:
+        self._path, self._key, self._threads = path, key, threads
+        self._embedder, self._fit, self._bits = embedder, fit, bits
+        self._gallery: Gallery | None = None
+        self._created = False
+        self._folder_existed = path.exists()
+
+    def __enter__(self) -> Self:
+        if is_gallery(self._path):
+            self._gallery = Gallery.open(self._path, self._key, threads=self._threads)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._gallery is None:
+            return
+        unwanted = self._created and not len(self._gallery)
+        self._gallery.close()
+        if unwanted:
+            for entry in self._path.iterdir():  # a gallery is created only where nothing was
+                if entry.is_dir():
+                    shutil.rmtree(entry)
+                else:
+                    entry.unlink()
+            if not self._folder_existed:
+                self._path.rmdir()
+
+    @property
+    def model(self) -> str | None:
+        """The face model that photos must go through, where the embedder settles it."""
+        embedder = self._gallery.embedder if self._gallery is not None else self._named()
+        return embedder.model if embedder else None
+
+    def prepare(self, source: Source, batches: Iterable[Batch]) -> tuple[Gallery, Iterable[Batch]]:
+        """Return the gallery, and the batches again, since fitting has to read them first."""
+        if self._gallery is not None:
+            self._require_same_embedder(self._gallery.embedder)
+        else:
+            if self._fit:
+                if source.holds_codes:
+                    raise InputError(f"{source.name} holds codes, and --fit needs embeddings.")
+                batches = list(batches)
+            embedder = self._fitted(source, batches) if self._fit else self._unfitted(source)
+            self._gallery = Gallery.create(self._path, embedder, self._key, threads=self._threads)
+            self._created = True
+        require_compatible(source, self._gallery, vouched=self._embedder is not None)
+        return self._gallery, batches
+
+    def _named(self, default_bits: int = _DEFAULT_BITS) -> Embedder | None:
+        if self._embedder is None:
+            return None
+        if self._embedder == "default":
+            return Embedder.default(self._bits_or(default_bits))
+        embedder = Embedder.load(self._embedder)
+        if self._bits not in (None, embedder.bits):
+            raise InputError(f"{self._embedder} makes {embedder.bits:,} bits. Leave out --bits.")
+        return embedder
+
+    def _fitted(self, source: Source, batches: Iterable[Batch]) -> Embedder:
+        step = -(-source.items // _FITTING_SAMPLE)
+        sample = np.concatenate([batch.values[::step] for batch in batches])
+        if not len(sample):
+            raise InputError(f"{source.name}: no usable face was found to fit an embedder on.")
+        return Embedder.fit(sample, self._bits_or(_DEFAULT_BITS), model=source.model)
+
+    def _unfitted(self, source: Source) -> Embedder | None:
+        default_bits = 8 * source.columns if source.holds_codes else _DEFAULT_BITS
+        if named := self._named(default_bits):
+            return named
+        if not source.holds_codes and source.model != DEFAULT_MODEL:
+            raise InputError(
+                f"{source.name}: its embeddings come from {source.model or 'an unnamed model'}, "
+                "so choose what turns them into codes: --fit for any face model, "
+                "--embedder default for SFace, or --embedder FILE."
+            )
+        bits = self._bits_or(default_bits)
+        return None if bits == _DEFAULT_BITS else Embedder.default(bits)
+
+    def _require_same_embedder(self, own: Embedder) -> None:
+        named = self._named(own.bits)
+        other = named is not None and named.to_bytes() != own.to_bytes()
+        if other or self._fit or self._bits_or(own.bits) != own.bits:
+            raise InputError(
+                f'Gallery "{self._path}" exists and keeps its own embedder, of {own.bits:,} bits. '
+                "Leave out --embedder, --fit and --bits, or index into a new gallery."
+            )
+
+    def _bits_or(self, default: int) -> int:
+        return default if self._bits is None else self._bits

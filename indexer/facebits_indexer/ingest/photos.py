@@ -1,0 +1,108 @@
+"""Photos as a source of faces."""
+
+from collections.abc import Iterator
+from itertools import groupby, islice
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from facebits_core.errors import InputError
+from facebits_core.inputs import check_name
+from facebits_core.results import Origin
+from facebits_embedder.face_models import NO_FACE, FaceModel, PhotoFaces, embed_photos
+from facebits_indexer.ingest.batches import Batch, Remark
+from facebits_indexer.ingest.photo_files import PhotoFile
+from facebits_indexer.ingest.photo_ids import face_id, long_id
+
+Faces: TypeAlias = Literal["main", "all"]
+
+_PHOTOS_A_BATCH = 32  # a commit costs nothing beside them, and an interruption loses little
+
+
+class PhotoSource:
+    """Unless `faces` says otherwise, a labelled photo gives its main face and any other gives all.
+
+    With `folder_subjects`, the first folder of a photo's path labels its main face.
+    """
+
+    item = "photo"
+    holds_codes = False
+    numbered = False
+
+    def __init__(
+        self,
+        name: str,
+        photos: list[PhotoFile],
+        model: FaceModel,
+        threads: int,
+        *,
+        folder_subjects: bool = False,
+        faces: Faces | None = None,
+    ) -> None:
+        self.name = name
+        self.items = len(photos)
+        self.model: str | None = model.name
+        self.columns = model.dimensions
+        self._photos = photos
+        self._face_model = model
+        self._threads = threads
+        self._folder_subjects = folder_subjects
+        self._faces = faces
+
+    def batches(self) -> Iterator[Batch]:
+        results = self._embed()
+        while chunk := list(islice(results, _PHOTOS_A_BATCH)):
+            yield self._batch(chunk)
+
+    def _subject(self, photo: PhotoFile) -> str | None:
+        folder, slash, _ = photo.path.partition("/")
+        return folder if self._folder_subjects and slash else None
+
+    def _gives_all(self, photo: PhotoFile) -> bool:
+        return self._faces == "all" if self._faces else self._subject(photo) is None
+
+    def _embed(self) -> Iterator[tuple[PhotoFile, PhotoFaces | InputError]]:
+        for all_faces, run in groupby(self._photos, self._gives_all):
+            photos = list(run)
+            files = [photo.file for photo in photos]
+            found = embed_photos(self._face_model, files, self._threads, all_faces=all_faces)
+            yield from zip(photos, found, strict=True)
+
+    def _batch(self, chunk: list[tuple[PhotoFile, PhotoFaces | InputError]]) -> Batch:
+        ids: list[str] = []
+        subjects: list[str | None] = []
+        origins: list[Origin] = []
+        embeddings = [np.empty((0, self.columns), np.float32)]
+        remarks: list[Remark] = []
+        for photo, faces in chunk:
+            try:
+                if isinstance(faces, InputError):
+                    raise faces
+                longest_id = face_id(long_id(photo.source, photo.path), len(faces.boxes) + 1)
+                check_name(longest_id, "its full path")
+            except InputError as error:
+                remarks.append(Remark(str(photo.file), str(error)))
+                continue
+            remarks += self._remarks(photo, faces)
+            embeddings.append(faces.embeddings)
+            for number, box in enumerate(faces.boxes, 1):
+                ids.append(face_id(photo.path, number))
+                subjects.append(self._subject(photo) if number == 1 else None)
+                origins.append(Origin(photo.source, photo.path, box))
+        return Batch(len(chunk), ids, np.concatenate(embeddings), subjects, origins, remarks)
+
+    def _remarks(self, photo: PhotoFile, faces: PhotoFaces) -> Iterator[Remark]:
+        item, labelled = str(photo.file), self._subject(photo) is not None
+        main_face_matters = labelled or not self._gives_all(photo)
+        if not faces.boxes:
+            # A landscape among holiday photos is no fault; an enrolment with no face is.
+            yield Remark(item, NO_FACE, skipped=main_face_matters)
+        elif faces.doubtful and main_face_matters:
+            x, y, width, height = faces.boxes[0]
+            reason = (
+                f"its main face is in doubt. The one of {width} x {height} pixels at ({x}, {y}) "
+                "was taken; crop the photo if that is wrong."
+            )
+            yield Remark(item, reason, skipped=False)
+        if faces.boxes and self._folder_subjects and not labelled:
+            yield Remark(item, "in no subfolder, so it has no subject.", skipped=False)
