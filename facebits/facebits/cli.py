@@ -7,7 +7,15 @@ from typing import Any
 
 import click
 
+from facebits.commands.cluster import cluster
+from facebits.commands.demo import demo
+from facebits.commands.embed import embed
+from facebits.commands.housekeeping import build_index, purge, remove
+from facebits.commands.identify import identify
+from facebits.commands.index import index
+from facebits.commands.info import info
 from facebits.commands.output import Exit, printable, say
+from facebits.commands.serve import serve
 from facebits_core.errors import FacebitsError
 
 
@@ -18,8 +26,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(context)
         except click.UsageError as error:
-            error.message = printable(error.message)
-            raise
+            raise click.UsageError(printable(error.format_message()), error.ctx) from None
         except KeyboardInterrupt:
             say("Interrupted.")
             context.exit(Exit.INTERRUPTED)
@@ -48,6 +55,7 @@ def _drop_pending_output() -> None:
 @click.group(
     "facebits",
     cls=_Commands,
+    commands=[build_index, cluster, demo, embed, identify, index, info, purge, remove, serve],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
     epilog="Exit codes: 0 done, 1 failed, 2 wrong usage, 3 done except for the items listed.",
 )

@@ -1,14 +1,19 @@
 """Results go to standard output; progress and messages go to standard error."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import IntEnum
+from pathlib import Path
+from typing import BinaryIO
 
 import click
 from rich.cells import cell_len
+
+from facebits_core.errors import StorageError
 
 # Control characters, line separators, direction overrides, and bytes that were never Unicode.
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -66,6 +71,26 @@ def print_table(headings: Sequence[str] | None, rows: Sequence[Sequence[str | in
 def _pad(cell: str, width: int, to_the_right: bool) -> str:
     padding = " " * (width - cell_len(cell))
     return padding + cell if to_the_right else cell + padding
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write a file whole or not at all, for its owner's eyes only.
+
+    It is opened at once, so that an unwritable place fails before the work rather than after.
+    """
+    partial = path.with_name(f".facebits-{os.urandom(4).hex()}.partial")
+    try:
+        if path.is_dir():
+            raise StorageError(f"{path} is a folder. Name a file to write.")
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            yield file
+        partial.replace(path)
+    except OSError as error:
+        raise StorageError(f"{path}: cannot be written: {error.strerror}.") from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
 
 
 @contextmanager

@@ -1,0 +1,97 @@
+from __future__ import annotations
+
+import csv
+import io
+from collections import Counter
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+
+import click
+
+from facebits.commands import options
+from facebits.commands.output import count, print_json, print_table, progress, replacing, say
+
+if TYPE_CHECKING:
+    from facebits_core.keys import Key
+    from facebits_indexer.gallery import Gallery
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+class Member(NamedTuple):
+    id: str
+    cluster: int
+    size: int
+    subject: str | None
+    photo: str | None
+
+
+@click.command()
+@options.gallery
+@click.option(
+    "--out",
+    type=options.PATH,
+    metavar="FILE.csv",
+    callback=options.ending_in(".csv"),
+    help="Write a CSV file in place of the table.",
+)
+@options.key
+@options.threads
+@options.as_json
+def cluster(
+    gallery_path: Path, out: Path | None, key: Key | None, threads: int, as_json: bool
+) -> None:
+    """Group a gallery's faces by person.
+
+    Every face is listed once. Cluster 0 is the largest, and a loner is a cluster of its own.
+    """
+    from facebits_indexer.gallery import Gallery
+
+    with replacing(out) if out else nullcontext() as file:
+        with Gallery.open(gallery_path, key, threads=threads) as gallery, progress("Clustering"):
+            members = _members(gallery)
+        if file:
+            _write_csv(file, members)
+    if as_json:
+        print_json(member._asdict() for member in members)
+    elif members and not out:
+        rows = [(each.cluster, each.size, each.id, each.subject or "") for each in members]
+        print_table(["Cluster", "Size", "Face", "Subject"], rows)
+    clusters = len({member.cluster for member in members})
+    loners = sum(member.size == 1 for member in members)
+    say(
+        f"{count(len(members), 'face')} in {count(clusters, 'cluster')}, "
+        f"{loners:,} of them alone.{f' Wrote {out}.' if out else ''}"
+    )
+
+
+def _members(gallery: Gallery) -> list[Member]:
+    groups = gallery.cluster()
+    labels = groups.labels.tolist()
+    sizes = Counter(labels)
+    members = [
+        Member(
+            id=face.id,
+            cluster=label,
+            size=sizes[label],
+            subject=face.subject,
+            photo=str(Path(face.origin.source, face.origin.path)) if face.origin else None,
+        )
+        for face, label in zip(gallery.faces(groups.ids), labels, strict=True)
+    ]
+    return sorted(members, key=lambda member: (member.cluster, member.id))
+
+
+def _write_csv(file: BinaryIO, members: list[Member]) -> None:
+    text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(Member._fields)
+    writer.writerows(map(_as_plain_cell, member) for member in members)
+    text.detach()
+
+
+def _as_plain_cell(cell: object) -> object:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{cell}" if is_formula else cell

@@ -1,0 +1,74 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from facebits.commands import options
+from facebits.commands.info import describe_index
+from facebits.commands.output import Exit, count, print_line, progress, say
+
+if TYPE_CHECKING:
+    from facebits_core.keys import Key
+
+
+@click.command()
+@options.gallery
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+def remove(gallery_path: Path, ids: tuple[str, ...]) -> None:
+    """Remove faces by id.
+
+    No search finds them again, but they stay in the gallery's files until `purge`.
+    """
+    from facebits_indexer.gallery import Gallery
+
+    with Gallery.open(gallery_path) as gallery:
+        unknown = [name for name in ids if name not in gallery]
+        removed = gallery.remove(ids)
+    for name in unknown:
+        say(f"Skipped {name}: the gallery holds no face of this id.")
+    print_line(f"Removed {count(removed, 'face')}.")
+    if unknown:
+        click.get_current_context().exit(Exit.PARTLY_DONE if removed else Exit.FAILED)
+
+
+@click.command()
+@options.gallery
+def purge(gallery_path: Path) -> None:
+    """Erase removed and replaced faces from disk."""
+    from facebits_indexer.gallery import Gallery
+
+    with Gallery.open(gallery_path) as gallery, progress("Purging"):
+        removed = gallery.info().removed
+        gallery.purge()
+    print_line(f"Erased {count(removed, 'face')}.")
+
+
+@click.command("build-index")
+@options.gallery
+@click.argument("kind", type=click.Choice(["ivf", "hnsw"]))
+@click.option(
+    "--recall",
+    type=options.SHARE,
+    metavar="SHARE",
+    default=0.99,
+    help="The share of an exact search's matches to keep.",
+)
+@click.option("--drop", is_flag=True, help="Delete the index instead.")
+@options.key
+@options.threads
+def build_index(
+    gallery_path: Path, kind: str, recall: float, drop: bool, key: Key | None, threads: int
+) -> None:
+    """Build an approximate index, for `identify --method`."""
+    from facebits_indexer.gallery import Gallery
+
+    with Gallery.open(gallery_path, key, threads=threads) as gallery:
+        if drop:
+            gallery.drop_index(kind)
+            print_line(f"{gallery_path} has no {kind} index now.")
+            return
+        with progress("Building and tuning"):
+            built = gallery.build_index(kind, recall=recall)
+    print_line(f"Built {describe_index(built)}.")

@@ -1,0 +1,82 @@
+"""Reading sources of faces, with progress and with remarks shown as they come."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from facebits.commands.output import Exit, count, progress, say
+from facebits_core.errors import InputError
+from facebits_embedder.embedder import DEFAULT_MODEL
+from facebits_embedder.face_models import load_face_model
+from facebits_indexer.ingest.batches import Batch, Remark, Source
+from facebits_indexer.ingest.photo_files import PhotoFile, find_photos
+from facebits_indexer.ingest.photos import Faces, PhotoSource
+
+
+class Reading:
+    """One command's pass over its input, which decides the exit code."""
+
+    def __init__(self) -> None:
+        self.faces = 0
+        self.skipped = 0
+
+    def photo_files(self, path: Path) -> list[PhotoFile]:
+        photos, remarks = find_photos(path)
+        self._show(remarks)
+        if not photos:
+            raise InputError(f"{path}: there are no photos in this folder or below it.")
+        return photos
+
+    def photo_source(
+        self,
+        path: Path,
+        model: str | None,
+        models: Path | None,
+        threads: int,
+        subjects: str | None,
+        faces: Faces | None,
+    ) -> PhotoSource:
+        photos = self.photo_files(path)
+        if subjects and not any("/" in photo.path for photo in photos):
+            raise InputError(
+                f"{path} has no subfolders with photos, so --subjects folders finds no subject. "
+                "Give the folder that holds one folder a person."
+            )
+        face_model = load_face_model(model or DEFAULT_MODEL, models)
+        return PhotoSource(
+            str(path), photos, face_model, threads, folder_subjects=bool(subjects), faces=faces
+        )
+
+    @contextmanager
+    def batches(self, source: Source) -> Iterator[Iterator[Batch]]:
+        def reported() -> Iterator[Batch]:
+            for batch in source.batches():
+                self._show(batch.remarks)
+                self.faces += len(batch.ids)
+                yield batch
+                advance(batch.items)
+
+        with progress(f"Reading {source.item}s", source.items) as advance:
+            yield reported()
+
+    def skip(self, message: str) -> None:
+        self.skipped += 1
+        say(f"Skipped {message}")
+
+    def require_faces(self) -> None:
+        if not self.faces:
+            raise InputError("No usable face was found, so nothing was done.")
+
+    def finish(self) -> None:
+        if self.skipped:
+            say(f"Skipped {count(self.skipped, 'item')}, listed above.")
+            click.get_current_context().exit(Exit.PARTLY_DONE)
+
+    def _show(self, remarks: Iterable[Remark]) -> None:
+        for remark in remarks:
+            if remark.skipped:
+                self.skip(f"{remark.item}: {remark.reason}")
+            else:
+                say(f"Note: {remark.item}: {remark.reason}")
