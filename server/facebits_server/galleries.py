@@ -45,23 +45,22 @@ class Galleries:
                 self._keep_loaded(path)
 
     def close(self) -> None:
-        with self._lock:
-            while self._loaded:
-                self._loaded.popitem()[1].close()
+        self._loaded.clear()
 
     def _keep_loaded(self, path: Path) -> None:
-        """Opens it anew after every call: an older handle would hold on to purged files."""
+        with self._lock:
+            kept = self._loaded.get(path)
         try:
-            kept = Gallery.open(path)
-        except FacebitsError:  # it is gone or damaged
+            kept = Gallery.open(path) if kept is None else kept
+            len(kept)  # after a purge, this moves it to the new files and lets go of the old
+        except FacebitsError:  # the gallery is gone or damaged
             kept = None
         with self._lock:
-            if path in self._loaded:
-                self._loaded.pop(path).close()
+            self._loaded.pop(path, None)
             if kept is not None:
                 self._loaded[path] = kept
             if len(self._loaded) > _KEPT_LOADED:
-                self._loaded.pop(next(iter(self._loaded))).close()
+                del self._loaded[next(iter(self._loaded))]
 
     def _path(self, name: str) -> Path:
         if not _is_name(name):

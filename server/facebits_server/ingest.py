@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from facebits_core import limits
+from facebits_core.arrays import Bytes
 from facebits_core.errors import InputError, LimitError
 from facebits_core.inputs import require_count
 from facebits_core.results import Added, Origin
@@ -40,8 +42,10 @@ def add_stream(gallery: Gallery, requests: Iterable[pb.AddFacesRequest]) -> Adde
 
 @dataclass
 class _Gathered:
-    form: str | None = None
-    blocks: list[Any] = field(default_factory=list)  # each message's faces, in that form
+    form: str = "codes"
+    width: int = 0  # of a row of embeddings or codes
+    rows: bytearray = field(default_factory=bytearray)  # grows in place, unlike an array
+    photos: list[bytes | Bytes] = field(default_factory=list)
     ids: list[str] = field(default_factory=list)
     # These three stay empty until a message has some.
     subjects: list[str | None] = field(default_factory=list)
@@ -50,36 +54,38 @@ class _Gathered:
 
     def extend(self, request: pb.AddFacesRequest) -> None:
         batch, form = read_batch(request.faces), str(request.faces.WhichOneof("form"))
-        block, ids = getattr(batch, form), request.ids[:]
-        require_count(block, "faces", len(ids))
-        if self.blocks and (form, _width(block)) != (self.form, _width(self.blocks[0])):
+        faces, ids = getattr(batch, form), request.ids[:]
+        require_count(faces, "faces", len(ids))
+        width = 0 if form == "images" else faces.shape[1]
+        if self.ids and (form, width) != (self.form, self.width):
             raise InputError("All messages of an add must give faces of one form and width.")
-        self.form = form
-        self.blocks.append(block)
+        self.form, self.width = form, width
+        if form == "images":
+            self.photos += faces
+        else:
+            self.rows += faces.data
 
         subjects = [subject or None for subject in request.subjects[:]]
-        metadata = [read_metadata(text) if text else None for text in request.metadata_json[:]]
-        origins = list(map(read_origin, request.origins))
+        texts = request.metadata_json[:]
+        parsed = {text: read_metadata(text) for text in set(texts) if text}
         self._append(self.subjects, subjects, "subjects", len(ids))
-        self._append(self.metadata, metadata, "metadata", len(ids))
-        self._append(self.origins, origins, "origins", len(ids))
+        self._append(self.metadata, list(map(parsed.get, texts)), "metadata", len(ids))
+        self._append(self.origins, list(map(read_origin, request.origins)), "origins", len(ids))
         self.ids += ids
 
     def add_to(self, gallery: Gallery) -> Added:
-        if self.form in (None, "images"):
-            faces: Any = [photo for block in self.blocks for photo in block]
-        else:
-            faces = np.concatenate(self.blocks)
-        self.blocks.clear()
         return gallery.add(
             self.ids,
-            images=faces if self.form == "images" else None,
-            embeddings=faces if self.form == "embeddings" else None,
-            codes=faces if self.form in (None, "codes") else None,
+            images=self.photos if self.form == "images" else None,
+            embeddings=self._table("<f4") if self.form == "embeddings" else None,
+            codes=self._table("u1") if self.form == "codes" else None,
             subjects=self._padded(self.subjects) if self.subjects else None,
             metadata=self._padded(self.metadata) if self.metadata else None,
             origins=self._padded(self.origins) if self.origins else None,
         )
+
+    def _table(self, element: str) -> NDArray[Any]:
+        return np.frombuffer(self.rows, element).reshape(len(self.ids), self.width)
 
     def _append(
         self, column: list[Value | None], values: Sequence[Value | None], what: str, ids: int
@@ -91,7 +97,3 @@ class _Gathered:
     def _padded(self, column: list[Value | None]) -> list[Value | None]:
         column += [None] * (len(self.ids) - len(column))
         return column
-
-
-def _width(block: object) -> int | None:
-    return block.shape[1] if isinstance(block, np.ndarray) else None

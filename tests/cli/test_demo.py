@@ -1,31 +1,33 @@
 import json
 import os
+import signal
 import subprocess
 
 import numpy as np
+from click.testing import CliRunner
 
+from facebits.commands.demo import demo
 from facebits.synthetic import Population
 from tests.serving import FACEBITS
 
 
-def demo(scratch, *arguments):
-    environment = os.environ | {"TMPDIR": str(scratch), "FACEBITS_MODELS": str(scratch)}
-    command = [FACEBITS, "demo", *arguments]
-    output = subprocess.check_output(command, env=environment, cwd=scratch, text=True)
-    assert not list(scratch.iterdir())
-    return output
-
-
 def test_the_demo_measures_a_job_that_is_neither_failed_nor_trivial(tmp_path):
-    report = json.loads(demo(tmp_path, "--faces", "2000", "--json"))
+    environment = os.environ | {"TMPDIR": str(tmp_path), "FACEBITS_MODELS": str(tmp_path)}
+    command = [FACEBITS, "demo", "--faces", "2000", "--json"]
+    report = json.loads(subprocess.check_output(command, env=environment, cwd=tmp_path))
     assert (report["synthetic"], report["faces"], report["people"]) == (True, 2000, 500)
     assert 0.85 < report["named_rightly"] < report["rank_1"] <= 1
     assert report["strangers_matched"] < 2.5 * report["fpir_asked"]
     assert report["pairwise_f"] > 0.85
+    assert not list(tmp_path.iterdir())
 
 
-def test_the_demo_says_that_its_faces_are_synthetic(tmp_path):
-    assert "100 synthetic faces of 25 made-up people" in demo(tmp_path, "--faces", "100")
+def test_the_demo_says_that_its_faces_are_synthetic():
+    handler = signal.getsignal(signal.SIGTERM)
+    result = CliRunner().invoke(demo, ["--faces", "100"])
+    signal.signal(signal.SIGTERM, handler)
+    assert result.exit_code == 0
+    assert "100 synthetic faces of 25 made-up people" in result.stdout
 
 
 def test_synthetic_people_are_as_hard_as_stated():
