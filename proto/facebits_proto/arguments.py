@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Sequence
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,18 +78,19 @@ def read_filter(message: pb.Filter) -> Filter | None:
     return Filter(
         subjects=message.subjects.names[:] if given("subjects") else None,
         ids=message.ids.names[:] if given("ids") else None,
-        metadata=read_metadata(message.metadata_json) if given("metadata_json") else None,
+        metadata=read_metadata([message.metadata_json])[0],
     )
 
 
-def read_metadata(text: str) -> dict[str, Any]:
+def read_metadata(texts: list[str]) -> list[dict[str, Any] | None]:
+    """Parsed as one JSON array, which is several times faster than each text alone."""
     try:
-        fields = json.loads(text)
+        parsed = json.loads(f"[{','.join([text or 'null' for text in texts])}]")
+        if len(parsed) == len(texts) and set(map(type, parsed)) <= {dict, NoneType}:
+            return list(parsed)
     except (ValueError, RecursionError):
-        fields = None
-    if not isinstance(fields, dict):
-        raise InputError('metadata_json must be a JSON object, such as {"site": "Oslo"}.')
-    return fields
+        pass
+    raise InputError('metadata_json must be a JSON object, such as {"site": "Oslo"}.')
 
 
 def write_origin(origin: Origin | None) -> pb.Origin:

@@ -66,10 +66,8 @@ class _Gathered:
             self.rows += faces.data
 
         subjects = [subject or None for subject in request.subjects[:]]
-        texts = request.metadata_json[:]
-        parsed = {text: read_metadata(text) for text in set(texts) if text}
         self._append(self.subjects, subjects, "subjects", len(ids))
-        self._append(self.metadata, list(map(parsed.get, texts)), "metadata", len(ids))
+        self._append(self.metadata, read_metadata(request.metadata_json[:]), "metadata", len(ids))
         self._append(self.origins, list(map(read_origin, request.origins)), "origins", len(ids))
         self.ids += ids
 
