@@ -81,6 +81,8 @@ def demonstrate(
             gallery.identify(embeddings=probes[:100], fpir=FPIR)
         with step("identify", f"Identifying {PROBES:,} known people and {PROBES:,} strangers"):
             result = gallery.identify(embeddings=probes, fpir=FPIR)
+        # Only an exact search is sure to list a nearest person who did not pass the threshold.
+        nearest = gallery.identify(embeddings=probes[:PROBES], k=1, method="exact").candidates
         single_seconds = []
         for probe in probes[:_SINGLE_CALLS]:
             start = time.perf_counter()
@@ -91,7 +93,7 @@ def demonstrate(
 
     named = np.array(result.subjects, object)
     matched = np.array([subject is not None for subject in result.subjects])
-    first = np.array([candidates[0].subject for candidates in result.candidates], object)
+    first = np.array([candidates[0].subject for candidates in nearest], object)
     right = named[:PROBES] == names[known]
     owner_of = dict(zip(ids, owners.tolist(), strict=True))
     truth = [owner_of[face] for face in groups.ids]
@@ -103,7 +105,7 @@ def demonstrate(
         probes_of_each_kind=PROBES,
         fpir_asked=FPIR,
         threshold=result.threshold,
-        rank_1=float(np.mean(first[:PROBES] == names[known])),
+        rank_1=float(np.mean(first == names[known])),
         named_rightly=float(right.mean()),
         named_wrongly=float(np.mean(matched[:PROBES] & ~right)),
         strangers_matched=float(matched[PROBES:].mean()),

@@ -1238,7 +1238,9 @@ class IdentifyResponse(_message.Message):
 
     @_builtins.property
     def candidates(self) -> Global___Hits:
-        """Each probe's nearest subjects by their nearest face, whether they passed or not."""
+        """Each probe's nearest subjects by their nearest face, whether they passed or not. Methods other
+        than "exact" may leave out those that did not, so a probe may have none.
+        """
 
     def __init__(
         self,
