@@ -36,10 +36,10 @@ class BitSums(NamedTuple):
 
     def distances(self, mine: Rows, other: Self, theirs: Rows) -> NDArray[np.float64]:
         """The mean distance over all pairs of codes from group mine[i] and other's theirs[i]."""
-        return _distances(*self, mine, *other, theirs)
+        return _distances(self, mine, other, theirs)
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _popcount(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
 
@@ -61,16 +61,9 @@ def _add(digits: Words, starts: Rows, into: Rows, sums: Words, sum_starts: Rows)
 
 
 @kernel
-def _distances(
-    digits: Words,
-    starts: Rows,
-    sizes: Rows,
-    mine: Rows,
-    other_digits: Words,
-    other_starts: Rows,
-    other_sizes: Rows,
-    theirs: Rows,
-) -> NDArray[np.float64]:
+def _distances(sums: BitSums, mine: Rows, other: BitSums, theirs: Rows) -> NDArray[np.float64]:
+    digits, starts, sizes = sums
+    other_digits, other_starts, other_sizes = other
     weights, other_weights = _weights(digits, starts), _weights(other_digits, other_starts)
     means = np.empty(len(mine))
     for pair in range(len(mine)):

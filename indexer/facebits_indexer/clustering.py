@@ -12,7 +12,7 @@ from facebits_indexer.scan import nearest_among
 
 _NEIGHBOURS = 20
 _SAMPLE = 4096  # faces, from which the gallery's own centre is learnt
-_ROUGH_CHANCE = 1e-4
+_ROUGH_CHANCE = 1e-4  # of strangers being as near as the faces that the rough grouping joins
 _BITS_OF_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(bool)
 
 
@@ -47,17 +47,10 @@ def _distinct(codes: Codes) -> tuple[Codes, Rows]:
 
 
 def _group(codes: Codes, calibration: Calibration, threads: int) -> Rows:
-    faces = BitSums.of_each(codes)
-    links = _links_from(np.arange(len(codes)), codes, threads)
-    sample = codes[:_SAMPLE]
-    within = (
-        links if len(sample) == len(codes) else _links_from(np.arange(_SAMPLE), sample, threads)
-    )
-    rule = MergeRule(
-        faces, _different_people(sample, within, calibration), calibration, 8 * codes.shape[1]
-    )
-
-    groups, count = np.arange(len(codes)), len(codes)
+    people = _different_people(codes[:_SAMPLE], calibration, threads)
+    rule = MergeRule(codes, people, calibration, threads)
+    faces, groups, count = BitSums.of_each(codes), np.arange(len(codes)), len(codes)
+    links = _links_from(groups, codes, threads)
     while True:
         groups = agglomerate(faces, groups, links, rule.judge)
         sizes = np.bincount(groups)
@@ -68,7 +61,7 @@ def _group(codes: Codes, calibration: Calibration, threads: int) -> Rows:
         links = _links_from(large, codes[_one_face_each(groups)], threads)
 
 
-def _different_people(codes: Codes, links: Links, calibration: Calibration) -> Rows:
+def _different_people(codes: Codes, calibration: Calibration, threads: int) -> Rows:
     """One face each from a rough grouping; a mean over all faces would be the commonest person."""
     level = calibration.distance_for(_ROUGH_CHANCE, 8 * codes.shape[1])
 
@@ -76,7 +69,9 @@ def _different_people(codes: Codes, links: Links, calibration: Calibration) -> R
         distances = sums.distances(links.low, sums, links.high)
         return Verdict(-distances, distances <= level, distances <= level)
 
-    return _one_face_each(agglomerate(BitSums.of_each(codes), np.arange(len(codes)), links, judge))
+    each = np.arange(len(codes))
+    links = _links_from(each, codes, threads)
+    return _one_face_each(agglomerate(BitSums.of_each(codes), each, links, judge))
 
 
 def _links_from(probes: Rows, codes: Codes, threads: int) -> Links:

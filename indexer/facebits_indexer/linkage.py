@@ -68,7 +68,7 @@ def _join(sizes: Rows, low: Rows, high: Rows, likeness: Floats) -> Rows:
     roots = groups.copy()
     for group, partner in enumerate(partners):
         if partners[partner] == group:
-            roots[group] = min(group, partner)
+            roots[group] = np.minimum(group, partner)
         elif sizes[partner] >= 2 * sizes[group]:
             roots[group] = partner
     for group in groups:
