@@ -22,7 +22,7 @@ class Calibration:
 
     centre: float  # the median distance, as a share of the code's length
     spread: float  # the bulk's standard deviation, likewise
-    tail: float  # 0 for random directions, about 0.015 for SFace, 0.05 for dlib
+    tail: float  # 0 for random directions, about 0.02 for SFace, 0.05 for dlib
 
     def __post_init__(self) -> None:
         if not (0 < self.centre < 1 and 0 <= self.spread < 1 and 0 <= self.tail < 1):
@@ -52,8 +52,9 @@ class Calibration:
         h = np.arange(bits)
         steps = np.log((bits - h) * (h + differ) / ((h + 1) * (bits - h - 1 + agree)))
         nearer = np.logaddexp.accumulate(np.concatenate([[0], np.cumsum(steps)]))
-        z: NDArray[np.float64] = nearer[-1] - nearer
-        return 2 * z / (1 + np.sqrt(1 + 4 * self.tail * z))
+        z = nearer[-1] - nearer
+        rarities: NDArray[np.float64] = 2 * z / (1 + np.sqrt(1 + 4 * self.tail * z))
+        return rarities
 
     def distance_for(self, chance: float, bits: int) -> int:
         """The largest distance that at most this share of pairs of strangers is within, or -1."""

@@ -12,7 +12,7 @@ MIN_PEOPLE = 20
 _SAMPLE = 4096  # faces; all their pairs are compared
 _ROWS_AT_ONCE = 256
 _PHOTOS_COUNTED = 8  # of one person; were it 1, a hard photo would weigh as a whole person
-_MATE_SQUARE = 0.55  # mates' squared distance is mostly under this share of strangers' median
+_MATE_SQUARE = 0.55  # mates' squared distance is mostly under this share of strangers'
 _MATE_SPREADS = 4.5  # hardly any strangers' cosine is this many deviations above the median
 
 
@@ -61,13 +61,14 @@ def _share_of_person(sample: Embeddings) -> NDArray[np.float32]:
     for _ in range(3):
         near = squares <= share * typical + np.finfo(np.float32).eps
         weights: NDArray[np.float32] = 1 / np.maximum(near.sum(axis=1, dtype=np.float32), 1)
-        typical = _median_of_pairs(squares, weights)
+        # Just past the median, since half the pairs among two people are mates.
+        typical = _quantile_of_pairs(squares, weights, 0.55)
     return weights
 
 
 def _likely_mates(directions: Embeddings, weights: NDArray[np.float32]) -> Flags:
     cosines = directions @ directions.T
-    median = _median_of_pairs(cosines, weights)
+    median = _quantile_of_pairs(cosines, weights, 0.5)
     spread = np.sqrt(2 * weights @ np.square(np.minimum(cosines - median, 0)) @ weights)
     level = min(median + _MATE_SPREADS * spread / weights.sum(), 0.9999)
     mates = cosines > level
@@ -78,11 +79,13 @@ def _likely_mates(directions: Embeddings, weights: NDArray[np.float32]) -> Flags
     return mates
 
 
-def _median_of_pairs(values: NDArray[np.float32], weights: NDArray[np.float32]) -> float:
+def _quantile_of_pairs(
+    values: NDArray[np.float32], weights: NDArray[np.float32], q: float
+) -> float:
     """Over pairs of people, from the faces that stand for even steps of the summed weights."""
     steps = np.linspace(0, weights.sum(), 2 * _ROWS_AT_ONCE, endpoint=False)
     faces = np.searchsorted(np.cumsum(weights), steps).clip(max=len(weights) - 1)
-    return float(np.median(values[np.ix_(faces, faces)]))
+    return float(np.quantile(values[np.ix_(faces, faces)], q))
 
 
 def require_people(people: float, faces: int) -> None:

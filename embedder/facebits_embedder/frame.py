@@ -49,7 +49,7 @@ class Frame:
     def from_tensors(cls, tensors: Mapping[str, NDArray[Any]]) -> Self:
         mean, rows = tensors["mean"], tensors["rows"]
         if (
-            (mean.dtype, mean.ndim, rows.dtype) != (np.float32, 1, np.int8)
+            (mean.dtype.name, mean.ndim, rows.dtype.name) != ("float32", 1, "int8")
             or rows.shape[1:] != mean.shape
             or not rows.size
             or not np.linalg.norm(mean) <= 1

@@ -21,8 +21,7 @@ SubjectNumbers: TypeAlias = NDArray[np.int32]  # of each face; -1 where it has n
 Counts: TypeAlias = NDArray[np.int64]  # of pairs at each distance
 
 _SAMPLE_BYTES = 4 << 20
-_PROBES = 512
-_MIN_PROBES = 8
+_MIN_PROBES, _FEW_PROBES, _MAX_PROBES = 8, 64, 512
 _MIN_PAIRS = 4096
 _PHOTOS_POWER = 0.8  # p photos of one subject are as many chances as p**0.8 subjects
 _ANCHOR = 0.3  # the share of the top scores that may be double enrolments without harm
@@ -99,7 +98,7 @@ def _own_calibration(
     # Unlabelled faces that are all alike may be one person, or codes that the prior is not for.
     # Distances cannot say which, so a few are taken for the first, and many for the second.
     counted = apart(prior)
-    if len(codes) <= _ALBUM and counted.sum() < 0.9 * unlabelled.sum():
+    if not unlabelled.any() or (len(codes) <= _ALBUM and counted.sum() < 0.9 * unlabelled.sum()):
         return moved(certain)
     own = moved(certain + (counted if counted.sum() > 0.1 * unlabelled.sum() else unlabelled))
     for _ in range(2):  # the bulk says which pairs are mates, and the rest say where the bulk is
@@ -133,7 +132,8 @@ def _crowding(
     """ln of the chances that a face adds, from subjects held out of the sample as strangers."""
     owners = np.where(named < 0, -1 - np.arange(len(named)), named)
     _, owners, photos = np.unique(owners, return_inverse=True, return_counts=True)
-    held = random.choice(len(photos), min(_PROBES, len(photos) // 2), replace=False)
+    wanted = min(_MAX_PROBES, _FEW_PROBES + len(photos) // 16, len(photos) // 2)
+    held = random.choice(len(photos), wanted, replace=False)
     if len(held) < _MIN_PROBES:
         return None
     any_photo = np.cumsum(photos)[held] - 1 - random.integers(photos[held])
