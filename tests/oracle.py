@@ -39,3 +39,11 @@ def awkward_codes(kind, count, bits, random):
 
 
 KINDS = ["uniform", "biased", "correlated", "duplicated", "constant", "extreme"]
+
+
+def flipped(codes, distance, random, among=slice(None)):
+    """Each code with exactly that many bits flipped, chosen at random among the given ones."""
+    flips = np.zeros((len(codes), 8 * codes.shape[1]), bool)
+    flips[:, among][:, :distance] = True
+    flips[:, among] = random.permuted(flips[:, among], axis=1)
+    return codes ^ np.packbits(flips, axis=1)

@@ -26,7 +26,7 @@ def everything(codes):
 @given(
     kind=st.sampled_from(KINDS),
     bits=st.sampled_from(WIDTHS),
-    count=st.sampled_from([0, 1, 63, 511, 512, 513, 1500]),
+    count=st.sampled_from([0, 1, 63, 511, 512, 513, 1500, 4100]),
     probes=st.sampled_from([0, 1, 5, 33]),
     k=st.sampled_from([1, 2, 10, 600, 10_000]),
     reach=st.sampled_from([0, 0.3, 0.5, 1]),
@@ -45,8 +45,9 @@ def test_scan_agrees_with_the_oracle(kind, bits, count, probes, k, reach, share,
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("bits", [*WIDTHS, 16_384])
 def test_every_distance_is_right_at_every_width(kind, bits):
-    codes = awkward_codes(kind, 530, bits, np.random.default_rng(bits))
-    probes = np.vstack([codes[:2], ~codes[:1]])
+    count = 3600 if bits <= 1024 else 530  # from eight blocks on, probes are paired
+    codes = awkward_codes(kind, count, bits, np.random.default_rng(bits))
+    probes = np.vstack([codes[:2], codes[:1], codes[:1], ~codes[:1]])
     found = scan(planes_of(codes), everything(codes), probes, Ask(len(codes), bits), 1)
     assert pairs(found) == ranked(probes, codes)
 

@@ -1,5 +1,6 @@
 """Our Hamming scan: exact or sieved, top-k or by radius, on all threads."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,29 +28,46 @@ class Ask(NamedTuple):
     sieve_radius: int | None = None  # the sieve may skip rows farther than this; None is exact
 
 
-def scan(planes: Words, live: Words, probes: Codes, ask: Ask, threads: int) -> Found:
+class Route(NamedTuple):
+    """Sends each probe of a batch to some of the blocks."""
+
+    visits: Callable[[Codes], Visits]
+    share: float  # of the blocks, roughly
+
+
+def scan(
+    planes: Words, live: Words, probes: Codes, ask: Ask, threads: int, route: Route | None = None
+) -> Found:
     """Search the lanes that `live` marks."""
     layout = layout_for(8 * probes.shape[1])
     plan = plan_for(layout.bits, ask.sieve_radius)
     blocks = len(live) // WORDS
-    work = len(probes) * blocks * LANES * layout.bits
-    threads = max(1, min(threads, work // _MIN_BITS_A_THREAD))
+    work = len(probes) * blocks * LANES * layout.bits * (route.share if route else 1)
+    threads = max(1, min(threads, int(work // _MIN_BITS_A_THREAD)))
     batches = max(1, -(-len(probes) // _BATCH))
     if len(probes) >= threads * _MIN_PROBES_A_THREAD:
         batches, cuts = batches + -batches % threads, 1
     else:
         cuts = threads
+    # The sieve keeps everything until a probe has k faces. Only the first cut needs to.
+    later_radius = ask.radius if len(plan.slices) == 1 else min(ask.radius, layout.bits - 1)
     matches = 0
 
     def search_batch(span: tuple[int, int]) -> Found:
         nonlocal matches
         batch = probes[span[0] : span[1]]
+        if route is None:
+            spans = [np.array([[*cut, 0, len(batch)]]) for cut in _split(blocks, cuts)]
+            parts = [Visits(cut, _MEMBERS, True) for cut in spans]
+        else:
+            whole = route.visits(batch)
+            parts = [whole._replace(spans=cut) for cut in np.array_split(whole.spans, cuts)]
 
-        def search_blocks(span: tuple[int, int]) -> Rows:
-            visits = Visits(np.array([[*span, 0, len(batch)]]), _MEMBERS)
-            return sweep(planes, live, layout, plan, batch, visits, ask.k, ask.radius)
+        def search_cut(cut: int) -> Rows:
+            radius = later_radius if cut else ask.radius
+            return sweep(planes, live, layout, plan, batch, parts[cut], ask.k, radius)
 
-        found = rank(run_jobs(search_blocks, _split(blocks, cuts), cuts), len(batch), ask.k)
+        found = rank(run_jobs(search_cut, range(cuts), cuts), len(batch), ask.k)
         matches += len(found.rows)
         require_room(matches)
         return found

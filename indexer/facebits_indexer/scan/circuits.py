@@ -14,7 +14,8 @@ from facebits_indexer.scan.vectors import I8, I64, Value, Vectors
 
 BATCH = 16  # planes added in one turn of the inner loop
 _LOW = 4  # the bits of a sum that a batch changes directly
-_HIGH = 5  # the bits that count the batches' carries, so a call adds at most 31 batches
+_HIGH = 4  # the bits that count the batches' carries
+MAX_BATCHES = 2**_HIGH - 1  # in one call
 MIN_DEPTH = _LOW + _HIGH
 
 
@@ -27,16 +28,17 @@ def add_planes(
     _: Any,
     total: Any,
     total_at: Any,
+    start: Any,
+    start_at: Any,
     planes: Any,
     planes_at: Any,
     picks: Any,
     picks_at: Any,
     batches: Any,
     depth: Any,
-    fresh: Any,
     ahead: Any,
 ) -> Any:
-    """Add the planes at the byte offsets `picks` to the number `total`, or to 0 if `fresh`.
+    """Set the number `total` to the number `start` plus the planes at the byte offsets `picks`.
 
     Unless `ahead` is 0, the same planes that many words further on are prefetched.
     """
@@ -44,34 +46,29 @@ def add_planes(
 
     def generate(context: Any, b: Any, signature: Any, args: Any) -> None:
         v = Vectors(context, b, signature, args)
-        batches, depth, fresh, ahead = args[6:]
-        with v.parts(v.pointer(0), v.pointer(2)) as (total, planes):
-            with b.if_then(fresh):
-                for bit in range(MIN_DEPTH):
-                    v.store(v.zero, total, bit)
-            low = [v.variable(v.load(total, bit)) for bit in range(_LOW)]
+        picks, (batches, depth, ahead) = v.pointer(6), args[8:]
+        with v.parts(*map(v.pointer, (0, 2, 4))) as (total, start, planes):
+            low = [v.variable(v.load(start, bit)) for bit in range(_LOW)]
             high = [v.variable(v.zero) for _ in range(_HIGH)]
             with b.if_else(b.icmp_signed("==", ahead, I64(0))) as (plain, prefetching):
                 with plain:
-                    _add_batches(v, low, high, planes, None, v.pointer(4), batches)
+                    _add_batches(v, low, high, planes, None, picks, batches)
                 with prefetching:
-                    _add_batches(
-                        v, low, high, planes, b.gep(planes, [ahead]), v.pointer(4), batches
-                    )
+                    _add_batches(v, low, high, planes, b.gep(planes, [ahead]), picks, batches)
 
             for bit, variable in enumerate(low):
                 v.store(b.load(variable), total, bit)
             carry = v.zero
             for bit, variable in enumerate(high, _LOW):
-                digit, carry = v.full_add(v.load(total, bit), b.load(variable), carry)
+                digit, carry = v.full_add(v.load(start, bit), b.load(variable), carry)
                 v.store(digit, total, bit)
             rest = v.variable(carry)
             with v.loop(depth, MIN_DEPTH) as top:
-                before = b.select(fresh, v.zero, v.load(total, top))
+                before = v.load(start, top)
                 v.store(b.xor(before, b.load(rest)), total, top)
                 b.store(b.and_(before, b.load(rest)), rest)
 
-    return types.void(total, i, planes, i, picks, i, i, i, types.boolean, i), generate
+    return types.void(total, i, start, i, planes, i, picks, i, i, i, i), generate
 
 
 @_intrinsic

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from facebits_core import limits
-from facebits_core.arrays import Distances, Rows
+from facebits_core.arrays import Distances, Flags, Rows
 from facebits_core.errors import LimitError
 from facebits_indexer.compiled import kernel
 
@@ -41,6 +41,23 @@ def join(parts: list[Found]) -> Found:
         np.concatenate([part.rows for part in parts]),
         np.concatenate([part.distances for part in parts]),
     )
+
+
+def to_hits(found: Found) -> Rows:
+    probes = np.repeat(np.arange(len(found.starts) - 1), np.diff(found.starts))
+    return probes << PROBE_SHIFT | found.distances.astype(np.int64) << DISTANCE_SHIFT | found.rows
+
+
+def patch(found: Found, which: Flags, better: Found) -> Found:
+    """Give the marked probes the results in `better`, which has just those probes."""
+    counts = np.diff(found.starts)
+    kept = np.repeat(~which, counts)
+    counts[which] = np.diff(better.starts)
+    patched = np.repeat(which, counts)
+    rows, distances = np.empty(len(patched), np.int64), np.empty(len(patched), np.int32)
+    rows[patched], distances[patched] = better.rows, better.distances
+    rows[~patched], distances[~patched] = found.rows[kept], found.distances[kept]
+    return Found(np.concatenate([[0], np.cumsum(counts)]), rows, distances)
 
 
 def require_room(matches: int) -> None:

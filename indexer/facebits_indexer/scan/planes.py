@@ -13,13 +13,12 @@ from numpy.typing import NDArray
 
 from facebits_core.arrays import Codes, Flags, Rows, Words
 from facebits_indexer.compiled import kernel, read_only
-from facebits_indexer.scan.circuits import BATCH, MIN_DEPTH, add_planes, transpose
+from facebits_indexer.scan.circuits import BATCH, MAX_BATCHES, MIN_DEPTH, add_planes, transpose
 from facebits_indexer.scan.vectors import WORDS
 
 LANES = 64 * WORDS
 PLANE_BYTES = 8 * WORDS
-STRETCH = 256  # planes that fit the first-level cache, and that one `add_planes` can take
-_SLICES = (256, 320, 384, 512, 768)
+_SLICES = (224, 288, 352, 448, 544, 704)
 
 
 class Layout(NamedTuple):
@@ -33,7 +32,7 @@ class Layout(NamedTuple):
 @cache
 def layout_for(bits: int) -> Layout:
     depth = max(MIN_DEPTH, bits.bit_length())
-    slices = np.array([*(length for length in _SLICES if length < bits), bits])
+    slices = np.array([*(length for length in _SLICES if length <= 0.75 * bits), bits])
     # The order is shuffled so that a slice is a random sample of the bits, whatever the codes are.
     ranks = np.frombuffer(hashlib.shake_128(b"facebits planes").digest(8 * bits), "<u8")
     stride = (bits + 1 + depth * len(slices)) * WORDS
@@ -68,6 +67,15 @@ def lane_mask(flags: Flags) -> Words:
     return mask.view(np.uint64)
 
 
+def marked(mask: Words, lanes: Rows) -> Flags:
+    bits: Rows = mask.view(np.uint8)[lanes >> 3] >> (lanes & 7) & 1
+    return bits.astype(bool)
+
+
+def unmark(mask: Words, lanes: Rows | NDArray[np.int32]) -> None:
+    np.bitwise_and.at(mask.view(np.uint8), lanes >> 3, ~(1 << (lanes & 7)).astype(np.uint8))
+
+
 @kernel
 def aligned_words(count: int) -> Words:
     spare = np.empty(count + WORDS, np.uint64)
@@ -93,7 +101,7 @@ def _write(
     rows = np.zeros(LANES * words, np.uint64)
     square = aligned_words(64 * WORDS)
     total = aligned_words(depth * WORDS)
-    picks = np.empty(STRETCH, np.uint32)
+    picks = np.empty(MAX_BATCHES * BATCH, np.uint32)
 
     done = 0
     while done < len(codes):
@@ -134,13 +142,14 @@ def _copy_rows(codes: Codes, out: NDArray[np.uint8], pitch: int) -> None:
 def _write_weights(
     block: Words, bits: int, depth: int, slices: Rows, total: Words, picks: NDArray[np.uint32]
 ) -> None:
+    total[:] = 0
     start = 0
     for index, length in enumerate(slices):
         while start < length:
-            count = min(STRETCH, length - start)
-            for slot in range(STRETCH):
+            count = min(len(picks), length - start)
+            for slot in range(len(picks)):
                 picks[slot] = (start + slot if slot < count else bits) * PLANE_BYTES
-            add_planes(total, 0, block, 0, picks, 0, -(-count // BATCH), depth, start == 0, 0)
+            add_planes(total, 0, total, 0, block, 0, picks, 0, -(-count // BATCH), depth, 0)
             start += count
         for word in range(depth * WORDS):
             block[(bits + 1 + index * depth) * WORDS + word] = total[word]

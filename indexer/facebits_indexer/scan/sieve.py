@@ -12,42 +12,41 @@ import numpy as np
 
 from facebits_core.arrays import Distances, Rows
 from facebits_indexer.compiled import kernel
-from facebits_indexer.scan.planes import STRETCH, layout_for
+from facebits_indexer.scan.planes import layout_for
 
 MISS_CHANCE = 1e-3  # at most, for a face right on the radius; it falls steeply for nearer ones
 _MAX_CHECKS = 3
 # A check pays only if it can drop all 512 codes of a block. Unrelated codes differ in half their
 # bits, so its cut-off must lie this many of their standard deviations below that.
-_MIN_MARGIN = 4.0
+_MIN_MARGIN = 5.0
 
 
 class Plan(NamedTuple):
-    stops: Rows  # the planes at which each pass ends
-    checks: Rows  # for each pass, the slice to compare after it, or -1
-    cutoffs: Distances  # [passes, bits + 1]: the largest slice distance kept, by full distance
+    """The scan's checks. The last is on the whole code."""
+
+    slices: Rows  # positions in the layout's slices
+    cutoffs: Distances  # [checks, bits + 1]: the largest slice distance kept, by full distance
 
 
 @lru_cache(maxsize=256)
 def plan_for(bits: int, radius: int | None) -> Plan:
     """The plan that sieves for faces within `radius`, or the exact plan for None."""
-    slices = layout_for(bits).slices.tolist()
-    cutoffs = {bits: np.arange(bits + 1, dtype=np.int32)}
-    if radius is not None:
-        for length in slices[:-1]:
-            table = _cutoffs(bits, length, radius, MISS_CHANCE / _MAX_CHECKS)
-            margin = (length / 2 - table[-1]) / math.sqrt(length / 4)
-            if margin >= _MIN_MARGIN and len(cutoffs) <= _MAX_CHECKS:
-                cutoffs[length] = table
-    stops = sorted({*range(STRETCH, bits, STRETCH), *cutoffs})
-    return Plan(
-        np.array(stops),
-        np.array([slices.index(stop) if stop in cutoffs else -1 for stop in stops]),
-        np.stack([cutoffs.get(stop, cutoffs[bits]) for stop in stops]),
-    )
+    *lengths, _ = layout_for(bits).slices.tolist()
+    checks: dict[int, Distances] = {}
+    for index, length in enumerate(lengths):
+        if radius is None or len(checks) == _MAX_CHECKS:
+            break
+        cutoffs = _cutoffs(bits, length, radius, MISS_CHANCE / _MAX_CHECKS)
+        margin = (length / 2 - cutoffs[-1]) / math.sqrt(length / 4)
+        # With no radius to go by, a probe's cut-off falls as its k nearest are found.
+        if index % 2 if radius == bits else margin >= _MIN_MARGIN:
+            checks[index] = np.append(cutoffs[:-1], np.int32(bits))  # till a probe has k, keep all
+    checks[len(lengths)] = np.arange(bits + 1, dtype=np.int32)
+    return Plan(np.array(list(checks)), np.stack(list(checks.values())))
 
 
 def sieve_helps(bits: int, radius: int) -> bool:
-    return bool((plan_for(bits, radius).checks[:-1] >= 0).any())
+    return radius < bits and len(plan_for(bits, radius).slices) > 1
 
 
 @kernel

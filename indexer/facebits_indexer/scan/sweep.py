@@ -11,14 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facebits_core.arrays import Codes, Distances, Rows, Words
-from facebits_indexer.compiled import kernel, read_only
+from facebits_indexer.compiled import kernel
 from facebits_indexer.scan.circuits import BATCH, add_planes, compare, lowest_bit
 from facebits_indexer.scan.hits import DISTANCE_MASK, DISTANCE_SHIFT, PROBE_SHIFT, require_room
-from facebits_indexer.scan.planes import LANES, PLANE_BYTES, Layout, aligned_words
+from facebits_indexer.scan.picks import pick_planes
+from facebits_indexer.scan.planes import LANES, Layout, aligned_words
 from facebits_indexer.scan.sieve import Plan
 from facebits_indexer.scan.vectors import WORDS
 
-_TILE = 32  # probes that go through a stretch of planes while it is in the first-level cache
+_TILE = 32  # probes that go through a round's planes while those are in the first-level cache
+_ROUND = 12  # batches that each probe of a tile adds before any goes on; at most MAX_BATCHES
+_MIN_BLOCKS_TO_PAIR = 8
 _SCOUTS = 4  # probes that prefetch the next block; between them they read nearly every plane
 _COMPARISONS_A_CALL = 1 << 27  # before Python gets a chance to see Ctrl-C
 
@@ -28,6 +31,7 @@ class Visits(NamedTuple):
 
     spans: Rows  # [n, 4]: first block, end block, first member, end member
     members: Rows  # positions in the batch of probes
+    in_order: bool  # every span is seen by all the probes, in order
 
 
 def sweep(
@@ -41,14 +45,16 @@ def sweep(
     radius: int,
 ) -> Rows:
     """Unsorted hits that include each probe's best k within the radius."""
-    probes = read_only(probes)
+    blocks = visits.spans[-1, 1] - visits.spans[0, 0] if len(visits.spans) else 0
+    picks = pick_planes(probes, layout, plan, visits.in_order and blocks >= _MIN_BLOCKS_TO_PAIR)
     bounds = np.full(len(probes), radius, np.int32)  # the largest distance still of interest
     tallies = np.zeros((len(probes), layout.bits + 2), np.int32)
     hits = np.empty(2 * len(probes) * LANES, np.int64)
     span = block = count = 0
     while True:
         span, block, count = _sweep(
-            planes, live, *layout, *plan, probes, *visits,
+            planes, live, layout.bits, layout.depth, layout.stride, plan.slices, plan.cutoffs,
+            picks.offsets, picks.lists, picks.weights, visits.spans, visits.members,
             k, bounds, tallies, hits, span, block, count,
         )  # fmt: skip
         if span == len(visits.spans):
@@ -66,11 +72,10 @@ def _sweep(
     depth: int,
     stride: int,
     slices: Rows,
-    bit_of_plane: Rows,
-    stops: Rows,
-    checks: Rows,
     cutoffs: Distances,
-    probes: Codes,
+    picks: NDArray[np.uint32],
+    lists: NDArray[np.int32],
+    weights: Distances,
     spans: Rows,
     members: Rows,
     k: int,
@@ -82,11 +87,13 @@ def _sweep(
     count: int,
 ) -> tuple[int, int, int]:
     """Go on from (span, block) until done or `hits` may overflow; return where that was."""
-    picks, starts, weights = _pick_planes(probes, bits, bit_of_plane, stops, checks)
-    sums = aligned_words((_TILE * depth + depth + 2) * WORDS)
-    out = _TILE * depth * WORDS
+    size = depth * WORDS  # of a number
+    # A sum for each slot of a tile, as many again for what pairs share, and `compare`'s output.
+    sums = aligned_words((2 * _TILE + 1) * size + 2 * WORDS)
+    sums[:] = 0
+    pairs, zero, out = _TILE * size, (_TILE + 1) * size, 2 * _TILE * size
+    paired = lists[:, 0, 1].any()
     active = np.empty(_TILE, np.int64)
-    first_check = np.argmax(checks >= 0)
     budget = _COMPARISONS_A_CALL
 
     while span < len(spans):
@@ -95,79 +102,65 @@ def _sweep(
         while block < end_block:
             if budget < 0 or count + (end_member - first_member) * LANES > len(hits):
                 return span, block, _drop_outrun(hits, count, bounds)
+            following = block + 1
+            if following == end_block and span + 1 < len(spans):
+                following = spans[span + 1, 0]
             any_live = np.uint64(0)
             for word in range(WORDS):
                 any_live |= live[block * WORDS + word]
+
             for tile in range(first_member, end_member if any_live else 0, _TILE):
                 left = min(_TILE, end_member - tile)
                 budget -= left * LANES
                 for slot in range(left):
                     active[slot] = slot
-                for step in range(len(stops)):
-                    weight = block * stride + (bits + 1 + checks[step] * depth) * WORDS
-                    scouting = tile == first_member and step <= first_check
+                for step in range(0 if paired else 1, len(slices) + 1):
+                    scouts = _SCOUTS if tile == first_member and step <= 1 else 0
+                    done, longest = 0, 1
+                    while done < longest:
+                        for index in range(0, left, 1 if step else 2):
+                            slot = active[index]
+                            probe = members[tile + slot]
+                            first, batches = lists[probe, step, 0], lists[probe, step, 1]
+                            longest = max(longest, batches)
+                            if done and done >= batches:
+                                continue
+                            start = total = slot * size + (0 if step else pairs)
+                            if not done and step <= 1:
+                                start = pairs + (slot & ~1) * size if step else zero
+                            add_planes(
+                                sums, total, sums, start, planes, block * stride,
+                                picks, first + done * BATCH, min(batches - done, _ROUND), depth,
+                                (following - block) * stride if slot < scouts else 0,
+                            )  # fmt: skip
+                        done += _ROUND
+                    if step == 0:
+                        continue
+
+                    weight = block * stride + (bits + 1) * WORDS + slices[step - 1] * size
                     kept = 0
                     for index in range(left):
                         slot = active[index]
                         probe = members[tile + slot]
-                        shared = slot * depth * WORDS
-                        first = starts[probe, step, 0]
-                        batches = starts[probe, step, 1]
-                        ahead = stride if scouting and slot < _SCOUTS else 0
-                        add_planes(
-                            sums, shared, planes, block * stride, picks, first,
-                            batches, depth, step == 0, ahead,
-                        )  # fmt: skip
-                        if checks[step] >= 0:
-                            bound = bounds[probe]
-                            # A lane's distance is `farthest` minus its closeness.
-                            farthest = weights[probe, step] + (1 << depth) - 1
-                            if bound < 0 or not compare(
-                                planes, weight, sums, shared, live, block * WORDS,
-                                sums, out, depth, farthest - cutoffs[step, bound],
-                            ):  # fmt: skip
-                                continue
-                            if step == len(stops) - 1:
+                        # A lane's distance is `farthest` minus its closeness.
+                        farthest = weights[probe, step - 1] + (1 << depth) - 1
+                        if bounds[probe] >= 0 and compare(
+                            planes, weight, sums, slot * size, live, block * WORDS,
+                            sums, out, depth, farthest - cutoffs[step - 1, bounds[probe]],
+                        ):  # fmt: skip
+                            active[kept] = slot
+                            kept += 1
+                            if step == len(slices):
                                 count = _collect(
                                     sums, out, depth, farthest, block, probe,
                                     k, bounds, tallies, hits, count,
                                 )  # fmt: skip
-                        active[kept] = slot
-                        kept += 1
                     left = kept
+                    if not left:
+                        break
             block += 1
         span, block = span + 1, 0
     return span, block, _drop_outrun(hits, count, bounds)
-
-
-@kernel
-def _pick_planes(
-    probes: Codes, bits: int, bit_of_plane: Rows, stops: Rows, checks: Rows
-) -> tuple[NDArray[np.uint32], NDArray[np.int32], NDArray[np.int32]]:
-    """The planes where each probe has a one, its (first, batches) a pass, and its weight so far."""
-    picks = np.empty(len(probes) * (bits + BATCH * len(stops)) + 1, np.uint32)
-    starts = np.empty((len(probes), len(stops), 2), np.int32)
-    weights = np.empty((len(probes), len(stops)), np.int32)
-    end = 0
-    for probe in range(len(probes)):
-        first, weight, plane = end, 0, 0
-        for step in range(len(stops)):
-            while plane < stops[step]:
-                bit = bit_of_plane[np.uint64(plane)]
-                one = probes[probe, np.uint64(bit >> 3)] >> (bit & 7) & 1
-                picks[np.uint64(end)] = plane * PLANE_BYTES
-                end += one
-                weight += one
-                plane += 1
-            # A part batch waits for the next pass, or before a check is filled with the zero plane.
-            while checks[step] >= 0 and (end - first) % BATCH:
-                picks[end] = bits * PLANE_BYTES
-                end += 1
-            batches = (end - first) // BATCH
-            starts[probe, step, 0], starts[probe, step, 1] = first, batches
-            weights[probe, step] = weight
-            first += batches * BATCH
-    return picks, starts, weights
 
 
 @kernel
@@ -194,7 +187,7 @@ def _collect(
         while lanes:
             lane = np.uint64(lowest_bit(lanes))
             lanes &= lanes - np.uint64(1)
-            closeness = 0
+            closeness = np.int64(0)
             for bit in range(depth, -1, -1):
                 plane = sums[np.uint64(out + (bit + 1) * WORDS + word)]
                 closeness = 2 * closeness + np.int64(plane >> lane & np.uint64(1))

@@ -1,0 +1,72 @@
+"""Turns probes into lists of the planes to add: those where a probe has a one."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facebits_core.arrays import Codes, Distances, Rows
+from facebits_indexer.compiled import kernel, read_only
+from facebits_indexer.scan.circuits import BATCH
+from facebits_indexer.scan.planes import PLANE_BYTES, Layout
+from facebits_indexer.scan.sieve import Plan
+
+
+class Picks(NamedTuple):
+    """A probe has a list for each check, after one that it shares with its partner.
+
+    Probes 2i and 2i + 1 have half of their ones in common. Adding those once, up to the first
+    check, saves a quarter of the work.
+    """
+
+    offsets: NDArray[np.uint32]  # of planes in a block, in bytes
+    lists: NDArray[np.int32]  # [probes, 1 + checks, 2]: first offset, batches
+    weights: Distances  # [probes, checks]: ones in the slice
+
+
+def pick_planes(probes: Codes, layout: Layout, plan: Plan, paired: bool) -> Picks:
+    return Picks(*_pick(read_only(probes), layout.bit_of_plane, layout.slices, plan.slices, paired))
+
+
+@kernel
+def _pick(
+    probes: Codes, bit_of_plane: Rows, lengths: Rows, slices: Rows, paired: bool
+) -> tuple[NDArray[np.uint32], NDArray[np.int32], Distances]:
+    bits = len(bit_of_plane)
+    offsets = np.empty(len(probes) * (bits + BATCH * len(slices)) + 1, np.uint32)
+    lists = np.zeros((len(probes), 1 + len(slices), 2), np.int32)
+    weights = np.empty((len(probes), len(slices)), np.int32)
+    ones = np.empty((2, bits), np.uint8)
+    end = 0
+    for pair in range(0, len(probes), 2):
+        members = min(2, len(probes) - pair)
+        for member in range(members):
+            for plane in range(bits):
+                bit = bit_of_plane[plane]
+                ones[member, plane] = probes[pair + member, np.uint64(bit >> 3)] >> (bit & 7) & 1
+
+        first = end
+        for plane in range(lengths[slices[0]] if paired and members == 2 else 0):
+            offsets[np.uint64(end)] = plane * PLANE_BYTES
+            end += ones[0, plane] & ones[1, plane]
+        end -= (end - first) % BATCH  # the rest stay in the probes' own lists
+        shared = end - first
+        lists[pair, 0, 0], lists[pair, 0, 1] = first, shared // BATCH
+        for at in range(first, end):
+            ones[0, offsets[at] // PLANE_BYTES] = ones[1, offsets[at] // PLANE_BYTES] = 0
+
+        for member in range(members):
+            start, weight = 0, shared
+            for check in range(len(slices)):
+                first, stop = end, lengths[slices[check]]
+                for plane in range(start, stop):
+                    offsets[np.uint64(end)] = plane * PLANE_BYTES
+                    end += ones[member, np.uint64(plane)]
+                start, weight = stop, weight + end - first
+                while (end - first) % BATCH:
+                    offsets[end] = bits * PLANE_BYTES  # the plane of zeros
+                    end += 1
+                lists[pair + member, 1 + check, 0] = first
+                lists[pair + member, 1 + check, 1] = (end - first) // BATCH
+                weights[pair + member, check] = weight
+    return offsets, lists, weights
