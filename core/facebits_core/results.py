@@ -73,7 +73,8 @@ class Identification:
     """Who each probe shows."""
 
     subjects: list[str | None]  # None: nobody passed the threshold
-    candidates: list[list[Candidate]]  # nearest first, whether they passed or not
+    # Nearest first, passed or not. Past the threshold, only "exact" is sure to list the nearest.
+    candidates: list[list[Candidate]]
     threshold: int  # the largest Hamming distance that passes
     method: str  # the search method that ran
 

@@ -1,6 +1,7 @@
 """From the faces that a user gives to codes as one gallery stores them."""
 
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,20 +22,24 @@ def plain_codes(
     threads: int,
 ) -> Codes:
     inputs.require_one_form(images, embeddings, codes)
-    if codes is not None:
-        return _from_codes(generation, inputs.as_codes(codes))
+    if images is not None:
+        return _from_photos(generation, inputs.as_photos(images), models, threads)
     if embeddings is not None:
         return _from_embeddings(generation, embeddings)
-    return _from_photos(generation, inputs.as_photos(images), models, threads)
+    return _from_codes(generation, inputs.as_codes(cast(ArrayLike, codes)))
+
+
+def fingerprint(key: Key | None) -> str | None:
+    return None if key is None else key.fingerprint
 
 
 def check_key(generation: Generation, key: Key | None, needed: bool = True) -> None:
-    fingerprint = generation.store.settings.key_fingerprint
+    own = generation.store.settings.key_fingerprint
     if key is None:
-        if needed and fingerprint is not None:
-            raise WrongKeyError(f"{_name(generation)} needs its key for this ({fingerprint}).")
-    elif key.fingerprint != fingerprint:
-        has = "has no key" if fingerprint is None else f"has the key {fingerprint}"
+        if needed and own is not None:
+            raise WrongKeyError(f"{_name(generation)} needs its key for this ({own}).")
+    elif key.fingerprint != own:
+        has = "has no key" if own is None else f"has the key {own}"
         raise WrongKeyError(f"{_name(generation)} {has}, but the key {key.fingerprint} was given.")
 
 

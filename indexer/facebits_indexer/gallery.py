@@ -18,12 +18,14 @@ from facebits_core.results import (
     Face,
     GalleryInfo,
     Identification,
+    IndexInfo,
     Matches,
     Neighbours,
     Origin,
 )
 from facebits_embedder.embedder import Embedder
-from facebits_indexer import coding, identification, texts, writing
+from facebits_indexer import coding, identification, indexes, texts, writing
+from facebits_indexer.census import threshold_at
 from facebits_indexer.clustering import cluster_codes
 from facebits_indexer.generation import Generation, open_generation
 from facebits_indexer.searching import Searcher
@@ -63,14 +65,20 @@ class Gallery:
         embedder: Embedder | None = None,
         key: Key | None = None,
         *,
+        bits: int | None = None,
         models: StrPath | None = None,
         threads: int | None = None,
     ) -> Self:
-        """Make an empty gallery. Unless an embedder is named, it takes only photos and codes."""
+        """Make an empty gallery.
+
+        Unless an embedder is named, it has the default one, of `bits`, and takes no embeddings.
+        """
         if not isinstance(embedder, Embedder | None):
             raise InputError(f"embedder must be an Embedder, not {type(embedder).__name__}.")
-        chosen = embedder or Embedder.default()
-        settings = Settings(chosen.bits, embedder is not None, _fingerprint(_as_key(key)))
+        chosen = embedder or (Embedder.default() if bits is None else Embedder.default(bits))
+        if bits not in (None, chosen.bits):
+            raise InputError(f"The embedder makes {chosen.bits:,} bits. Leave out bits=.")
+        settings = Settings(chosen.bits, embedder is not None, coding.fingerprint(_as_key(key)))
         threads = _as_threads(threads)
         folder = Folder(Path(path))
         with folder.claimed(), folder.next_generation() as generation:
@@ -170,7 +178,8 @@ class Gallery:
         k, fpir = inputs.as_k(k), inputs.as_share(fpir, "fpir")
         searcher, probes = self._prepare(images, embeddings, codes, among)
         if threshold is None:
-            threshold = identification.threshold_at(searcher, fpir)
+            subjects = None if searcher.selection is None else searcher.selection.subjects
+            threshold = threshold_at(searcher.snapshot, fpir, subjects, self._threads)
         else:
             threshold = inputs.as_whole(threshold, "threshold", 0)
         return identification.identify(searcher, probes, threshold, k, method)
@@ -202,28 +211,35 @@ class Gallery:
         snapshot = self._snapshot()
         return snapshot.codes_at(snapshot.rows_of(inputs.as_names(ids, "ids")))
 
+    def build_index(self, kind: str, *, recall: float = 0.99) -> IndexInfo:
+        """Build "ivf" or "hnsw", tuned to keep that share of the matches of an exact `identify`.
+
+        Later adds and removals count at once. Build again when the gallery has grown a lot.
+        """
+        indexes.check_kind(kind)
+        recall = inputs.as_share(recall, "recall")
+        while not (entry := indexes.build(self._snapshot(), kind, recall, self._threads)):
+            pass  # a purge or a rotation got in between
+        return entry.info(kind)
+
+    def drop_index(self, kind: str) -> None:
+        indexes.check_kind(kind)
+        with self._folder.locked():
+            indexes.drop(self._generation().store, kind)
+
     def purge(self) -> None:
         """Rewrite the gallery, so that no file holds anything of a removed or replaced face."""
         with self._folder.locked():
-            snapshot = self._snapshot()
-            writing.rewrite(self._folder, snapshot, snapshot.store.settings, lambda codes: codes)
-            self._generation()  # lets go of the old files
+            writing.purge(self._folder, self._snapshot())
+        indexes.renew(self._snapshot(), self._threads)
 
     def rotate_key(self, key: Key | None) -> None:
         """Rewrite the gallery under another key, or none. This handle takes the new key."""
         key = _as_key(key)
         with self._folder.locked():
-            snapshot = self._snapshot()
-            coding.check_key(snapshot.generation, self._key)
-
-            def recode(stored: Codes) -> Codes:
-                plain = coding.unprotect(snapshot.generation, self._key, stored)
-                return plain if key is None else key.protect(plain)
-
-            settings = snapshot.store.settings._replace(key_fingerprint=_fingerprint(key))
-            writing.rewrite(self._folder, snapshot, settings, recode)
+            writing.rotate(self._folder, self._snapshot(), self._key, key)
             self._key = key
-            self._generation()
+        indexes.renew(self._snapshot(), self._threads)
 
     def info(self) -> GalleryInfo:
         snapshot = self._snapshot()
@@ -239,7 +255,7 @@ class Gallery:
             key_fingerprint=settings.key_fingerprint,
             format_version=FORMAT_VERSION,
             disk_bytes=self._folder.disk_bytes(),
-            indexes=(),
+            indexes=tuple(entry.info(kind) for kind, entry in indexes.entries(snapshot).items()),
         )
 
     def close(self) -> None:
@@ -315,7 +331,3 @@ def _as_key(key: Key | None) -> Key | None:
 
 def _as_threads(threads: int | None) -> int:
     return limits.THREADS if threads is None else inputs.as_whole(threads, "threads", 1)
-
-
-def _fingerprint(key: Key | None) -> str | None:
-    return None if key is None else key.fingerprint

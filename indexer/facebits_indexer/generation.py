@@ -16,7 +16,7 @@ from facebits_core.arrays import Words
 from facebits_core.errors import StorageError
 from facebits_embedder.embedder import Embedder
 from facebits_indexer.mirror import FieldMirror, NameMirror, PlaneMirror, SubjectMirror
-from facebits_indexer.scan.planes import LANES, lane_mask
+from facebits_indexer.scan.planes import LANES, lane_mask, unmark
 from facebits_indexer.store.environment import DATA_FILE, Counts, Store
 
 Value = TypeVar("Value")
@@ -49,7 +49,8 @@ class Moment:
     transaction: int
     counts: Counts
     live: Words  # marks the rows that are not removed
-    indexes: dict[str, Any]
+    indexes: dict[str, Any]  # as recorded, by kind
+    loaded: dict[str, Recent[Any]]  # the indexes in memory, by file
     selections: Recent[Any] = field(default_factory=lambda: Recent(8))
 
 
@@ -63,7 +64,7 @@ class Generation:
         self.fields: Recent[FieldMirror] = Recent(16)
         self.censuses: Recent[Any] = Recent(2)
         self._lock = threading.Lock()
-        self._moment = Moment(-1, Counts(), lane_mask(np.zeros(0, bool)), {})
+        self._moment = Moment(-1, Counts(), lane_mask(np.zeros(0, bool)), {}, {})
 
     @cached_property
     def embedder(self) -> Embedder:
@@ -83,11 +84,11 @@ class Generation:
         added[: before.counts.rows - tail] = False
         live = np.concatenate([before.live[: tail // 64], lane_mask(added)])
         live[tail // 64 : len(before.live)] |= before.live[tail // 64 :]
-        removed = self.store.removed.read(txn, before.counts.removed, counts.removed).view(
-            np.uint64
-        )
-        np.bitwise_and.at(live, removed >> 6, ~(1 << (removed & 63)))
-        return Moment(txn.id(), counts, live, self.store.fact(txn, "indexes"))
+        unmark(live, self.store.removed.read(txn, before.counts.removed, counts.removed))
+        indexes = self.store.fact(txn, "indexes")
+        files = (entry["file"] for entry in indexes.values())
+        loaded = {file: before.loaded.get(file) or Recent(1) for file in files}
+        return Moment(txn.id(), counts, live, indexes, loaded)
 
 
 _lock = threading.RLock()  # a finaliser may run while it is held

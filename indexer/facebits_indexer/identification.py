@@ -7,32 +7,20 @@ from facebits_core.arrays import Codes, Rows
 from facebits_core.results import Candidate, Identification
 from facebits_indexer.compiled import kernel
 from facebits_indexer.scan.hits import Found
-from facebits_indexer.scan.sieve import sieve_helps
 from facebits_indexer.searching import Searcher
 from facebits_indexer.snapshot import Snapshot
 from facebits_indexer.store.environment import NO_SUBJECT
-from facebits_indexer.thresholds import Census, take_census, threshold_for
 
-_MIN_FACES_TO_SIEVE = 20_000  # below this an exact scan takes no longer than the call around it
 _FACES_A_SUBJECT = 4  # the first guess at how deep to search for k different subjects
 _DEEPER = 16
 _MAX_HITS = 1 << 21  # held at once
-_CENSUS_STEPS = 32  # a census is taken again each time the gallery changes by about one such part
-
-
-def threshold_at(searcher: Searcher, fpir: float) -> int:
-    snapshot, selection = searcher.snapshot, searcher.selection
-    subjects = snapshot.count_subjects() if selection is None else selection.subjects
-    return threshold_for(_census(snapshot, searcher.threads), fpir, subjects)
 
 
 def identify(
     searcher: Searcher, probes: Codes, threshold: int, k: int, method: str
 ) -> Identification:
     needed = min(max(threshold, 0), searcher.bits)
-    if method == "auto":
-        worth_it = searcher.faces >= _MIN_FACES_TO_SIEVE and sieve_helps(searcher.bits, needed)
-        method = "sieve" if worth_it else "exact"
+    method = searcher.fastest(needed) if method == "auto" else searcher.settle(method)
     has_subjects = searcher.snapshot.moment.counts.subject_names > 0
     candidates: list[list[Candidate]] = [[] for _ in probes]
     waiting = np.arange(len(probes))
@@ -89,28 +77,3 @@ def _first_of_each_subject(subjects: NDArray[np.int32], starts: Rows, rows: Rows
                 places[kept] = place
                 kept += 1
     return places[:kept]
-
-
-def _census(snapshot: Snapshot, threads: int) -> Census:
-    """The census of a slightly earlier moment, which is the same in every process."""
-    counts = snapshot.moment.counts
-    step = 1 << (snapshot.faces // _CENSUS_STEPS // 2).bit_length()
-    rows, removed = counts.rows - counts.rows % step, counts.removed - counts.removed % step
-
-    def take() -> Census:
-        flags = np.ones(counts.rows, bool)
-        with snapshot.store.reading() as txn:
-            flags[snapshot.store.removed.read(txn, 0, removed)] = False
-        flags = flags[:rows]
-        subjects = snapshot.subject_numbers()[:rows]
-        live = np.flatnonzero(flags) if removed else None
-        return take_census(
-            subjects if live is None else subjects[live],
-            lambda places: snapshot.codes_at(places if live is None else live[places]),
-            snapshot.generation.embedder.calibration,
-            snapshot.store.settings.bits,
-            threads,
-        )
-
-    census: Census = snapshot.generation.censuses.get((rows, removed), take)
-    return census

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from facebits_core.arrays import Rows, Words
+from facebits_core.arrays import Flags, Rows, Words
 from facebits_indexer import texts
 from facebits_indexer.compiled import kernel, run_jobs
 from facebits_indexer.growing import Growing
@@ -24,14 +24,15 @@ _ROWS_A_JOB = 16 * WINDOW  # a multiple of a block, so that no two threads write
 
 
 class PlaneMirror:
-    """The codes, in the scan's layout."""
+    """The codes from `first_row` on, in the scan's layout."""
 
-    def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, threading.Lock()
+    def __init__(self, store: Store, first_row: int = 0) -> None:
+        self._store, self._first, self._lock = store, first_row, threading.Lock()
         self._layout = layout_for(store.settings.bits)
         self._planes, self._rows = empty_planes(self._layout, 0), 0
 
     def up_to(self, rows: int, threads: int) -> Words:
+        rows -= self._first
         if rows > self._rows:
             with self._lock:
                 if rows > self._rows:
@@ -40,7 +41,7 @@ class PlaneMirror:
 
     def checked(self, rows: int) -> bool:
         """Whether these first rows have been through their checksums."""
-        return rows <= self._rows
+        return rows <= self._first + self._rows
 
     def _load(self, rows: int, threads: int) -> None:
         planes, loaded = self._planes, self._rows
@@ -50,9 +51,9 @@ class PlaneMirror:
             planes[:used] = self._planes[:used]
 
         def load(job: int) -> None:
-            row = max(job, loaded)
+            row, end = max(job, loaded), min(job + _ROWS_A_JOB, rows)
             with self._store.reading() as txn:
-                for codes in self._store.codes.pieces(txn, row, min(job + _ROWS_A_JOB, rows)):
+                for codes in self._store.codes.pieces(txn, self._first + row, self._first + end):
                     write_codes(planes, self._layout, row, codes)
                     row += len(codes)
                     if len(codes) == WINDOW:
@@ -120,13 +121,14 @@ class FieldMirror:
         self._numbers = Growing(np.int32)
         self._known: dict[Hashable, int] = {}
 
-    def equals(self, value: object, rows: int) -> NDArray[np.bool_]:
+    def equals(self, value: object, rows: int) -> Flags:
         with self._lock:
             with self._store.reading() as txn:
                 for piece in self._store.metadata.pieces(txn, len(self._numbers), rows):
                     self._numbers.extend(np.array(self._number(piece), np.int32))
             numbers = self._numbers.values[:rows]
-        return np.equal(numbers, self._known.get(_comparable(value), -2))
+        equal: Flags = numbers == self._known.get(_comparable(value), -2)
+        return equal
 
     def _number(self, piece: texts.Texts) -> list[int]:
         known, field = self._known, self._field

@@ -2,16 +2,22 @@
 
 from itertools import pairwise
 
+import numpy as np
+
 from facebits_core.arrays import Codes
 from facebits_core.errors import InputError
 from facebits_core.filters import Filter
 from facebits_core.results import Matches, Neighbours
-from facebits_indexer.scan import Ask, scan
-from facebits_indexer.scan.hits import Found, require_room
+from facebits_indexer import indexes
+from facebits_indexer.indexes.ready import Ready
+from facebits_indexer.scan import Ask
+from facebits_indexer.scan.hits import Found, patch, require_room
+from facebits_indexer.scan.sieve import sieve_helps
 from facebits_indexer.selection import select
 from facebits_indexer.snapshot import Snapshot
 
-METHODS = ("exact", "sieve")
+METHODS = ("exact", "sieve", *indexes.KINDS)
+_MIN_FACES_TO_SIEVE = 20_000  # below this an exact scan takes no longer than the call around it
 
 
 class Searcher:
@@ -22,28 +28,61 @@ class Searcher:
         self.bits = snapshot.store.settings.bits
         self.selection = select(snapshot, among)
         self.faces = snapshot.faces if self.selection is None else self.selection.faces
+        self._index: tuple[Ready, int] | None = None
 
     def nearest(self, probes: Codes, k: int, method: str) -> Neighbours:
         k = min(k, self.faces)
         require_room(len(probes) * k)
-        found = self.find(probes, k, self.bits, self.bits, method)
+        found = self.find(probes, k, self.bits, self.bits, self.settle(method))
         ids = self.snapshot.ids_at(found.rows)
         by_probe = [ids[probe * k : (probe + 1) * k] for probe in range(len(probes))]
         return Neighbours(by_probe, found.distances.reshape(len(probes), k))
 
     def within(self, probes: Codes, radius: int, method: str) -> Matches:
         radius = min(radius, self.bits)
-        found = self.find(probes, self.faces, radius, radius, method)
+        found = self.find(probes, self.faces, radius, radius, self.settle(method))
         ids = self.snapshot.ids_at(found.rows)
         spans = [slice(*span) for span in pairwise(found.starts.tolist())]
         return Matches([ids[span] for span in spans], [found.distances[span] for span in spans])
 
-    def find(self, probes: Codes, k: int, radius: int, needed: int, method: str) -> Found:
-        """The k nearest within `radius`. The sieve may skip those farther than `needed`."""
+    def fastest(self, needed: int) -> str:
+        """The fastest method that is sure to keep 99.9% of the faces within that distance."""
+        worth_it = self.faces >= _MIN_FACES_TO_SIEVE and sieve_helps(self.bits, needed)
+        return "sieve" if worth_it else "exact"
+
+    def settle(self, method: str) -> str:
+        """The method that runs when this one is asked for."""
         if method not in METHODS:
             raise InputError(f"The method must be one of {', '.join(METHODS)}, not {method!r}.")
-        ask = Ask(max(k, 1), radius, needed if method == "sieve" else None)
-        if self.selection is not None:
-            return self.selection.scan(self.snapshot, probes, ask, self.threads)
-        planes = self.snapshot.planes(self.threads)
-        return scan(planes, self.snapshot.moment.live, probes, ask, self.threads)
+        if method not in indexes.KINDS:
+            return method
+        indexes.require(self.snapshot, method)
+        # An index was tuned on the whole gallery, and could miss the few faces of a filter.
+        if self.selection is None and self.faces:
+            self._index = indexes.load(self.snapshot, method, self.threads)
+        return "exact" if self._index is None else method
+
+    def find(self, probes: Codes, k: int, radius: int, needed: int, method: str) -> Found:
+        """The k nearest within `radius` by a settled method.
+
+        All but `exact` may skip faces that are farther than `needed`.
+        """
+        k = max(1, min(k, self.faces))
+        if method == "exact" or not len(probes):
+            return self._scan(probes, Ask(k, radius))
+        ask = Ask(k, radius, needed)
+        if self._index is None:
+            found, unsure = self._scan(probes, ask), np.zeros(len(probes), bool)
+        else:
+            ready, effort = self._index
+            found, unsure = ready.search(self.snapshot, probes, ask, effort, self.threads)
+        if radius == self.bits:
+            unsure |= np.diff(found.starts) < min(k, self.faces)
+        if unsure.any():
+            return patch(found, unsure, self._scan(probes[unsure], Ask(k, radius)))
+        return found
+
+    def _scan(self, probes: Codes, ask: Ask) -> Found:
+        if self.selection is None:
+            return self.snapshot.scan(probes, ask, self.threads)
+        return self.selection.scan(self.snapshot, probes, ask, self.threads)

@@ -42,7 +42,7 @@ class Selection:
             rows = np.flatnonzero(np.unpackbits(self.mask.view(np.uint8), bitorder="little"))
             self._copy = rows, planes_of(snapshot.codes_at(rows))
         if self._copy is None:
-            return scan(snapshot.planes(threads), self.mask, probes, ask, threads)
+            return snapshot.scan(probes, ask, threads, self.mask)
         rows, planes = self._copy
         found = scan(planes, lane_mask(np.ones(len(rows), bool)), probes, ask, threads)
         return found._replace(rows=rows[found.rows])

@@ -11,6 +11,9 @@ from facebits_core.errors import NotFoundError
 from facebits_core.results import Box, Face, Origin
 from facebits_indexer import texts
 from facebits_indexer.generation import Generation
+from facebits_indexer.scan import Ask, scan
+from facebits_indexer.scan.hits import Found
+from facebits_indexer.scan.planes import marked
 from facebits_indexer.store.environment import NO_SUBJECT
 
 
@@ -20,9 +23,23 @@ class Snapshot:
         self.rows = self.moment.counts.rows  # removed ones included
         self.faces = self.rows - self.moment.counts.removed
 
-    def live_flags(self) -> Flags:
-        bits = np.unpackbits(self.moment.live.view(np.uint8), count=self.rows, bitorder="little")
-        return bits.view(bool)
+    @property
+    def name(self) -> str:
+        return self.store.folder.parent.name
+
+    def live_flags(self, first_row: int = 0) -> Flags:
+        packed = self.moment.live.view(np.uint8)[first_row // 8 :]
+        flags = np.unpackbits(packed, bitorder="little").view(bool)
+        return flags[first_row % 8 :][: self.rows - first_row]
+
+    def removed_rows(self) -> Rows:
+        """In the order of their removal."""
+        with self.store.reading() as txn:
+            return self.store.removed.read(txn, 0, self.moment.counts.removed)
+
+    def sample(self, count: int, seed: int) -> Rows:
+        """Up to that many different live rows."""
+        return np.random.default_rng(seed).choice(self.live_rows(), min(count, self.faces), False)
 
     def live_rows(self) -> Rows:
         return np.flatnonzero(self.live_flags())
@@ -32,8 +49,10 @@ class Snapshot:
         for start in range(0, self.rows, step):
             yield start + np.flatnonzero(flags[start : start + step])
 
-    def planes(self, threads: int) -> Words:
-        return self.generation.planes.up_to(self.rows, threads)
+    def scan(self, probes: Codes, ask: Ask, threads: int, mask: Words | None = None) -> Found:
+        """Search the live faces, or those of them that `mask` marks."""
+        planes = self.generation.planes.up_to(self.rows, threads)
+        return scan(planes, self.moment.live if mask is None else mask, probes, ask, threads)
 
     def subject_numbers(self) -> NDArray[np.int32]:
         return self.generation.subjects.up_to(self.rows)
@@ -46,16 +65,15 @@ class Snapshot:
     def find(self, ids: texts.Texts) -> Rows:
         """Each id's row, or -1."""
         rows = self.generation.ids.find(ids, self.rows)
-        known = rows[rows >= 0]
-        live = self.moment.live.view(np.uint8)[known >> 3] >> (known & 7) & 1
-        rows[rows >= 0] = np.where(live, known, -1)
+        known = np.flatnonzero(rows >= 0)
+        rows[known[~marked(self.moment.live, rows[known])]] = -1
         return rows
 
     def rows_of(self, ids: list[str]) -> Rows:
         rows = self.find(texts.pack(ids))
         if (rows < 0).any():
-            name = self.store.folder.parent.name
-            raise NotFoundError(f'Gallery "{name}" has no face with the id {ids[rows.argmin()]!r}.')
+            unknown = ids[rows.argmin()]
+            raise NotFoundError(f'Gallery "{self.name}" has no face with the id {unknown!r}.')
         return rows
 
     def ids_at(self, rows: Rows) -> list[str]:

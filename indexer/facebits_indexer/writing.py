@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from facebits_core import inputs
 from facebits_core.arrays import Codes, Rows
 from facebits_core.errors import InputError
+from facebits_core.keys import Key
 from facebits_core.results import Added, Origin
-from facebits_indexer import texts
+from facebits_indexer import coding, texts
 from facebits_indexer.snapshot import Snapshot
 from facebits_indexer.store.columns import WINDOW
 from facebits_indexer.store.environment import NO_SUBJECT, Batch, Settings, Store
@@ -70,7 +71,22 @@ def remove(snapshot: Snapshot, ids: list[str]) -> int:
     return len(rows)
 
 
-def rewrite(
+def purge(folder: Folder, snapshot: Snapshot) -> None:
+    _rewrite(folder, snapshot, snapshot.store.settings, lambda codes: codes)
+
+
+def rotate(folder: Folder, snapshot: Snapshot, old: Key | None, new: Key | None) -> None:
+    coding.check_key(snapshot.generation, old)
+
+    def recode(stored: Codes) -> Codes:
+        plain = coding.unprotect(snapshot.generation, old, stored)
+        return plain if new is None else new.protect(plain)
+
+    settings = snapshot.store.settings._replace(key_fingerprint=coding.fingerprint(new))
+    _rewrite(folder, snapshot, settings, recode)
+
+
+def _rewrite(
     folder: Folder, snapshot: Snapshot, settings: Settings, recode: Callable[[Codes], Codes]
 ) -> None:
     """Copy the live faces, and nothing else, into a new generation, and swap it in."""

@@ -70,8 +70,15 @@ class Destination:
                 if source.holds_codes:
                     raise InputError(f"{source.name} holds codes, and --fit needs embeddings.")
                 batches = list(batches)
-            embedder = self._fitted(source, batches) if self._fit else self._unfitted(source)
-            self._gallery = Gallery.create(self._path, embedder, self._key, threads=self._threads)
+            bits = self._bits_or(8 * source.columns if source.holds_codes else _DEFAULT_BITS)
+            embedder = self._fitted(source, batches) if self._fit else self._unfitted(source, bits)
+            self._gallery = Gallery.create(
+                self._path,
+                embedder,
+                self._key,
+                bits=None if embedder else bits,
+                threads=self._threads,
+            )
             self._created = True
         require_compatible(source, self._gallery, vouched=self._embedder is not None)
         return self._gallery, batches
@@ -93,9 +100,8 @@ class Destination:
             raise InputError(f"{source.name}: no usable face was found to fit an embedder on.")
         return Embedder.fit(sample, self._bits_or(_DEFAULT_BITS), model=source.model)
 
-    def _unfitted(self, source: Source) -> Embedder | None:
-        default_bits = 8 * source.columns if source.holds_codes else _DEFAULT_BITS
-        if named := self._named(default_bits):
+    def _unfitted(self, source: Source, bits: int) -> Embedder | None:
+        if named := self._named(bits):
             return named
         if not source.holds_codes and source.model != DEFAULT_MODEL:
             raise InputError(
@@ -103,8 +109,7 @@ class Destination:
                 "so choose what turns them into codes: --fit for any face model, "
                 "--embedder default for SFace, or --embedder FILE."
             )
-        bits = self._bits_or(default_bits)
-        return None if bits == _DEFAULT_BITS else Embedder.default(bits)
+        return None
 
     def _require_same_embedder(self, own: Embedder) -> None:
         named = self._named(own.bits)

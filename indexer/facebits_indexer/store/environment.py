@@ -3,6 +3,7 @@
 import ctypes
 import json
 import mmap
+import os
 from pathlib import Path
 from types import TracebackType
 from typing import Any, NamedTuple
@@ -60,7 +61,7 @@ class Store:
         self.folder = folder
         with _Explained(self):
             self._env = lmdb.open(
-                str(folder),
+                os.fsencode(folder),
                 map_size=limits.MAX_GALLERY_BYTES,
                 mode=0o700,
                 create=False,

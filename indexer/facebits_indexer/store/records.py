@@ -22,9 +22,9 @@ def unseal(record: bytes | memoryview | None, seed: int = 0) -> memoryview:
     view = memoryview(record)
     if xxh3_64_digest(view[:-_CHECKSUM_BYTES], seed) != view[-_CHECKSUM_BYTES:]:
         raise DamageError("a record fails its checksum")
-    return trusted(view)
+    return view[:-_CHECKSUM_BYTES]
 
 
-def trusted(record: memoryview) -> memoryview:
+def trusted(record: bytes | memoryview) -> memoryview:
     """The content of a record that was checked before."""
-    return record[:-_CHECKSUM_BYTES]
+    return memoryview(record)[:-_CHECKSUM_BYTES]

@@ -1,0 +1,142 @@
+"""FAISS's inverted file, with our kernel assigning the codes and scanning the lists."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from facebits_core.arrays import Codes, Flags, Rows, Words
+from facebits_indexer.compiled import kernel
+from facebits_indexer.generation import Recent
+from facebits_indexer.indexes.library import load_faiss, on_this_thread
+from facebits_indexer.scan import Ask, Route, nearest_among, scan
+from facebits_indexer.scan.hits import to_hits
+from facebits_indexer.scan.planes import (
+    LANES,
+    blocks_for,
+    empty_planes,
+    lane_mask,
+    layout_for,
+    planes_of,
+    unmark,
+    write_codes,
+)
+from facebits_indexer.scan.sweep import Visits
+from facebits_indexer.snapshot import Snapshot
+
+_MIN_LIST = 2 * LANES  # on average; a list fills whole blocks, so shorter ones waste lanes
+_SAMPLE_A_LIST = 128
+_ITERATIONS = 12
+_ROWS_AT_ONCE = 1 << 18
+
+
+class InvertedFile:
+    """Effort is the number of lists that a probe visits."""
+
+    def __init__(self, centres: Codes, planes: Words, first_blocks: Rows, rows: Rows, end: int):
+        self.max_effort = len(centres)
+        self._centres = planes_of(centres), lane_mask(np.ones(len(centres), bool))
+        self._planes, self._first_blocks = planes, first_blocks
+        self._row_of_lane = rows.astype(np.int32)  # -1 in the spare lanes at a list's end
+        self._lane_of_row = np.full(end, -1, np.int32)
+        self._lane_of_row[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
+        self._filled = lane_mask(rows >= 0)
+        self._masks: Recent[Words] = Recent(2)
+
+    @staticmethod
+    def build(snapshot: Snapshot, threads: int) -> tuple[Any, list[Rows]]:
+        lists = max(1, min(snapshot.faces // _MIN_LIST, 2 * math.isqrt(snapshot.faces)))
+        sample = snapshot.codes_at(snapshot.sample(lists * _SAMPLE_A_LIST, seed=0))
+        pieces = ((rows, snapshot.codes_at(rows)) for rows in snapshot.live_rows_by(_ROWS_AT_ONCE))
+        return fill(train(sample, lists, threads), pieces, threads), []
+
+    @classmethod
+    def load(cls, built: Any, arrays: list[Rows], rows: int) -> Self:
+        from faiss.contrib.inspect_tools import get_invlist
+
+        layout = layout_for(built.d)
+        sizes = [blocks_for(built.invlists.list_size(number)) for number in range(built.nlist)]
+        first_blocks = np.cumsum([0, *sizes])
+        row_of_lane = np.full(first_blocks[-1] * LANES, -1)
+        planes = empty_planes(layout, len(row_of_lane))
+        for number, block in enumerate(first_blocks[:-1].tolist()):
+            members, codes = get_invlist(built.invlists, number)
+            row_of_lane[block * LANES : block * LANES + len(members)] = members
+            write_codes(planes, layout, block * LANES, codes)
+        centres = on_this_thread(lambda: built.quantizer.reconstruct_n(0, built.nlist))
+        return cls(centres, planes, first_blocks, row_of_lane, rows)
+
+    def search(
+        self, snapshot: Snapshot, probes: Codes, ask: Ask, effort: int, threads: int
+    ) -> tuple[Rows, Flags]:
+        def route(batch: Codes) -> Visits:
+            lists = scan(*self._centres, batch, Ask(effort, 8 * batch.shape[1]), 1).rows
+            return Visits(*_visits(lists.reshape(len(batch), effort), self._first_blocks), False)
+
+        live = self._masks.get(snapshot.moment.counts.removed, lambda: self._live(snapshot))
+        share = effort / self.max_effort
+        found = scan(self._planes, live, probes, ask, threads, Route(route, share))
+        found = found._replace(rows=self._row_of_lane[found.rows].astype(np.int64))
+        return to_hits(found), np.zeros(len(probes), bool)
+
+    def _live(self, snapshot: Snapshot) -> Words:
+        removed = snapshot.removed_rows()
+        lanes = self._lane_of_row[removed[removed < len(self._lane_of_row)]]
+        live = self._filled.copy()
+        unmark(live, lanes[lanes >= 0])
+        return live
+
+
+def fill(centres: Codes, pieces: Iterable[tuple[Rows, Codes]], threads: int) -> Any:
+    """A FAISS IndexBinaryIVF with each code in its nearest centre's list."""
+    faiss, bits = load_faiss(), 8 * centres.shape[1]
+    from faiss.contrib.ivf_tools import add_preassigned
+
+    quantiser = faiss.IndexBinaryFlat(bits)
+    quantiser.add(centres)
+    built = faiss.IndexBinaryIVF(quantiser, bits, len(centres))
+    for rows, codes in pieces:
+        add_preassigned(built, codes, nearest_among(centres, codes, 1, threads)[0].ravel(), rows)
+    return built
+
+
+def train(sample: Codes, lists: int, threads: int) -> Codes:
+    """k-means in Hamming space, where a centre takes each bit from its members' majority."""
+    centres = sample[np.random.default_rng(0).choice(len(sample), lists, replace=False)]
+    for _ in range(_ITERATIONS):
+        _recentre(centres, sample, nearest_among(centres, sample, 1, threads)[0].ravel())
+    return centres
+
+
+@kernel
+def _recentre(centres: Codes, sample: Codes, nearest: Rows) -> None:
+    votes = np.zeros((len(centres), 8, centres.shape[1]), np.int32)
+    for row, centre in enumerate(nearest):
+        for bit in range(8):
+            for byte in range(sample.shape[1]):
+                votes[centre, bit, byte] += 2 * (sample[row, byte] >> bit & 1) - 1
+    for (number, bit, byte), vote in np.ndenumerate(votes):
+        if vote:  # a tie, or an empty list, changes nothing
+            centres[number, byte] = centres[number, byte] & ~(1 << bit) | (vote > 0) << bit
+
+
+@kernel
+def _visits(lists: Rows, first_blocks: Rows) -> tuple[Rows, Rows]:
+    """Turn each probe's lists into each list's probes, so that a list is read once a batch."""
+    starts = np.zeros(len(first_blocks), np.int64)
+    for number in lists.ravel():
+        starts[number + 1] += 1
+    spans = np.empty((len(first_blocks) - 1, 4), np.int64)
+    used = 0
+    for number in range(len(spans)):
+        starts[number + 1] += starts[number]
+        if starts[number + 1] > starts[number]:
+            spans[used, 0], spans[used, 1] = first_blocks[number], first_blocks[number + 1]
+            spans[used, 2], spans[used, 3] = starts[number], starts[number + 1]
+            used += 1
+    members = np.empty(lists.size, np.int64)
+    for (probe, _), number in np.ndenumerate(lists):
+        members[starts[number]] = probe
+        starts[number] += 1
+    return spans[:used], members
