@@ -8,10 +8,9 @@ from facebits_indexer.thresholds import Census, take_census, threshold_for
 _STEPS = 32  # a census is taken again each time the gallery changes by about one such part
 
 
-def threshold_at(snapshot: Snapshot, fpir: float, subjects: int | None, threads: int) -> int:
-    """The threshold for a search among that many subjects, or among all."""
-    searched = snapshot.count_subjects() if subjects is None else subjects
-    return threshold_for(_census(snapshot, threads), fpir, searched)
+def threshold_at(snapshot: Snapshot, fpir: float, subjects: int, threads: int) -> int:
+    """The threshold for a search among that many of the gallery's subjects."""
+    return threshold_for(_census(snapshot, threads), fpir, subjects)
 
 
 def _census(snapshot: Snapshot, threads: int) -> Census:

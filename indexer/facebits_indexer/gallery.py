@@ -178,8 +178,7 @@ class Gallery:
         k, fpir = inputs.as_k(k), inputs.as_share(fpir, "fpir")
         searcher, probes = self._prepare(images, embeddings, codes, among)
         if threshold is None:
-            subjects = None if searcher.selection is None else searcher.selection.subjects
-            threshold = threshold_at(searcher.snapshot, fpir, subjects, self._threads)
+            threshold = threshold_at(searcher.snapshot, fpir, searcher.subjects(), self._threads)
         else:
             threshold = inputs.as_whole(threshold, "threshold", 0)
         return identification.identify(searcher, probes, threshold, k, method)

@@ -15,7 +15,7 @@ import numpy as np
 from facebits_core.arrays import Words
 from facebits_core.errors import StorageError
 from facebits_embedder.embedder import Embedder
-from facebits_indexer.mirror import FieldMirror, NameMirror, PlaneMirror, SubjectMirror
+from facebits_indexer.mirror import FieldMirror, NameMirror, PlaneMirror, SubjectMirror, TextMirror
 from facebits_indexer.scan.planes import LANES, lane_mask, unmark
 from facebits_indexer.store.environment import DATA_FILE, Counts, Store
 
@@ -59,8 +59,10 @@ class Generation:
         self.store = store
         self.planes = PlaneMirror(store)
         self.subjects = SubjectMirror(store)
-        self.ids = NameMirror(store, store.ids)
-        self.subject_names = NameMirror(store, store.subject_names)
+        self.ids = TextMirror(store, store.ids)
+        self.subject_names = TextMirror(store, store.subject_names)
+        self.rows_by_id = NameMirror(store, store.ids)
+        self.numbers_by_subject = NameMirror(store, store.subject_names)
         self.fields: Recent[FieldMirror] = Recent(16)
         self.censuses: Recent[Any] = Recent(2)
         self._lock = threading.Lock()

@@ -20,6 +20,7 @@ from facebits_indexer.scan.planes import blocks_for, empty_planes, layout_for, w
 from facebits_indexer.store.columns import WINDOW, TextColumn
 from facebits_indexer.store.environment import NO_SUBJECT, Counts, Store, unmap
 
+_MAX_STRINGS_KEPT = 1 << 15
 _ROWS_A_JOB = 16 * WINDOW  # a multiple of a block, so that no two threads write to one
 
 
@@ -91,6 +92,29 @@ class SubjectMirror:
                 change = _tally(self._faces.values, numbers[before.rows :], numbers[removed])
                 self._counted, self._subjects = counts, self._subjects + change
             return self._subjects
+
+
+class TextMirror:
+    """A column of ids or of subject names, by row.
+
+    A short one is kept as Python strings, since reading the store would take longer than the scan.
+    """
+
+    def __init__(self, store: Store, column: TextColumn) -> None:
+        self._store, self._column = store, column
+        self._lock, self._strings = threading.Lock(), Growing(object)
+
+    def take(self, rows: Rows, length: int) -> list[str]:
+        """Rows below `length`."""
+        if length > _MAX_STRINGS_KEPT:
+            with self._store.reading() as txn:
+                return self._column.take(txn, rows)
+        if length > len(self._strings):
+            with self._lock, self._store.reading() as txn:
+                for piece in self._column.pieces(txn, len(self._strings), length):
+                    self._strings.extend(np.array(texts.unpack(piece), object))
+        strings: list[str] = self._strings.values[rows].tolist()
+        return strings
 
 
 class NameMirror:

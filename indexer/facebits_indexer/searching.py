@@ -30,6 +30,9 @@ class Searcher:
         self.faces = snapshot.faces if self.selection is None else self.selection.faces
         self._index: tuple[Ready, int] | None = None
 
+    def subjects(self) -> int:
+        return self.snapshot.count_subjects() if self.selection is None else self.selection.subjects
+
     def nearest(self, probes: Codes, k: int, method: str) -> Neighbours:
         k = min(k, self.faces)
         require_room(len(probes) * k)

@@ -60,11 +60,11 @@ class Snapshot:
     def find_subjects(self, names: list[str]) -> Rows:
         """Each subject's number, or -1 if no face ever had it."""
         known = self.moment.counts.subject_names
-        return self.generation.subject_names.find(texts.pack(names), known)
+        return self.generation.numbers_by_subject.find(texts.pack(names), known)
 
     def find(self, ids: texts.Texts) -> Rows:
         """Each id's row, or -1."""
-        rows = self.generation.ids.find(ids, self.rows)
+        rows = self.generation.rows_by_id.find(ids, self.rows)
         known = np.flatnonzero(rows >= 0)
         rows[known[~marked(self.moment.live, rows[known])]] = -1
         return rows
@@ -77,8 +77,7 @@ class Snapshot:
         return rows
 
     def ids_at(self, rows: Rows) -> list[str]:
-        with self.store.reading() as txn:
-            return self.store.ids.take(txn, rows)
+        return self.generation.ids.take(rows, self.rows)
 
     def codes_at(self, rows: Rows) -> Codes:
         """As stored, so under the gallery's key."""
@@ -86,9 +85,11 @@ class Snapshot:
             return self.store.codes.take(txn, rows, not self.generation.planes.checked(self.rows))
 
     def subjects_at(self, rows: Rows) -> list[str | None]:
+        known = self.moment.counts.subject_names
+        if not known:
+            return [None] * len(rows)
         numbers = self.subject_numbers()[rows].astype(np.int64)
-        with self.store.reading() as txn:
-            names = iter(self.store.subject_names.take(txn, numbers[numbers != NO_SUBJECT]))
+        names = iter(self.generation.subject_names.take(numbers[numbers != NO_SUBJECT], known))
         return [None if number == NO_SUBJECT else next(names) for number in numbers.tolist()]
 
     def faces_at(self, rows: Rows) -> list[Face]:

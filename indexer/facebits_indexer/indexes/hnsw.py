@@ -10,7 +10,7 @@ from facebits_core.arrays import Codes, Distances, Flags, Rows
 from facebits_indexer.compiled import run_jobs
 from facebits_indexer.indexes.library import load_faiss, on_this_thread, on_threads
 from facebits_indexer.scan import Ask
-from facebits_indexer.scan.hits import Found, require_room, to_hits
+from facebits_indexer.scan.hits import Found, require_room
 from facebits_indexer.scan.planes import marked
 from facebits_indexer.snapshot import Snapshot
 
@@ -49,7 +49,7 @@ class Graph:
 
     def search(
         self, snapshot: Snapshot, probes: Codes, ask: Ask, effort: int, threads: int
-    ) -> tuple[Rows, Flags]:
+    ) -> tuple[Found, Flags]:
         # FAISS's own selector loses hits, so removed faces are walked and then dropped.
         dilution = max(1.0, snapshot.rows / snapshot.faces)
         kept = max(effort, ask.k if ask.k <= self.max_effort and _by_rank(probes, ask) else 1)
@@ -69,7 +69,7 @@ class Graph:
         starts = np.concatenate([[0], np.cumsum(counts)])
         found = Found(starts, rows[live], np.repeat(distance, copies)[live])
         # A walk that never left the radius may have had no room for all that is in it.
-        return to_hits(found), (counts < ask.k) & (distances.max(axis=1) <= ask.radius)
+        return found, (counts < ask.k) & (distances.max(axis=1) <= ask.radius)
 
     def _walk(self, probes: Codes, kept: int, threads: int) -> tuple[Distances, Rows]:
         parameters = load_faiss().SearchParametersHNSW(efSearch=kept)

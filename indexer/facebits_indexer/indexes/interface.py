@@ -4,6 +4,7 @@ from typing import Any, Protocol, Self
 
 from facebits_core.arrays import Codes, Flags, Rows
 from facebits_indexer.scan import Ask
+from facebits_indexer.scan.hits import Found
 from facebits_indexer.snapshot import Snapshot
 
 
@@ -20,5 +21,5 @@ class Index(Protocol):
 
     def search(
         self, snapshot: Snapshot, probes: Codes, ask: Ask, effort: int, threads: int
-    ) -> tuple[Rows, Flags]:
-        """Hits on the rows still live in `snapshot`, and which probes need a scan instead."""
+    ) -> tuple[Found, Flags]:
+        """Live rows in any order, and which probes need a scan instead."""

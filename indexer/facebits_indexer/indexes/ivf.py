@@ -11,7 +11,7 @@ from facebits_indexer.compiled import kernel
 from facebits_indexer.generation import Recent
 from facebits_indexer.indexes.library import load_faiss, on_this_thread
 from facebits_indexer.scan import Ask, Route, nearest_among, scan
-from facebits_indexer.scan.hits import to_hits
+from facebits_indexer.scan.hits import Found
 from facebits_indexer.scan.planes import (
     LANES,
     blocks_for,
@@ -69,16 +69,16 @@ class InvertedFile:
 
     def search(
         self, snapshot: Snapshot, probes: Codes, ask: Ask, effort: int, threads: int
-    ) -> tuple[Rows, Flags]:
+    ) -> tuple[Found, Flags]:
         def route(batch: Codes) -> Visits:
             lists = scan(*self._centres, batch, Ask(effort, 8 * batch.shape[1]), 1).rows
-            return Visits(*_visits(lists.reshape(len(batch), effort), self._first_blocks), False)
+            return Visits(*_visits(lists.reshape(len(batch), effort), self._first_blocks))
 
         live = self._masks.get(snapshot.moment.counts.removed, lambda: self._live(snapshot))
         share = effort / self.max_effort
         found = scan(self._planes, live, probes, ask, threads, Route(route, share))
         found = found._replace(rows=self._row_of_lane[found.rows].astype(np.int64))
-        return to_hits(found), np.zeros(len(probes), bool)
+        return found, np.zeros(len(probes), bool)
 
     def _live(self, snapshot: Snapshot) -> Words:
         removed = snapshot.removed_rows()
@@ -112,21 +112,21 @@ def train(sample: Codes, lists: int, threads: int) -> Codes:
 @kernel
 def _recentre(centres: Codes, sample: Codes, nearest: Rows) -> None:
     votes = np.zeros((len(centres), 8, centres.shape[1]), np.int32)
-    for row, centre in enumerate(nearest):
+    for row in range(len(sample)):
         for bit in range(8):
             for byte in range(sample.shape[1]):
-                votes[centre, bit, byte] += 2 * (sample[row, byte] >> bit & 1) - 1
-    for (number, bit, byte), vote in np.ndenumerate(votes):
+                votes[nearest[row], bit, byte] += 2 * (sample[row, byte] >> bit & 1) - 1
+    for (centre, place, column), vote in np.ndenumerate(votes):
         if vote:  # a tie, or an empty list, changes nothing
-            centres[number, byte] = centres[number, byte] & ~(1 << bit) | (vote > 0) << bit
+            centres[centre, column] = centres[centre, column] & ~(1 << place) | (vote > 0) << place
 
 
 @kernel
 def _visits(lists: Rows, first_blocks: Rows) -> tuple[Rows, Rows]:
     """Turn each probe's lists into each list's probes, so that a list is read once a batch."""
     starts = np.zeros(len(first_blocks), np.int64)
-    for number in lists.ravel():
-        starts[number + 1] += 1
+    for visited in lists.ravel():
+        starts[visited + 1] += 1
     spans = np.empty((len(first_blocks) - 1, 4), np.int64)
     used = 0
     for number in range(len(spans)):

@@ -6,7 +6,7 @@ from facebits_core.arrays import Codes, Flags
 from facebits_indexer.indexes.interface import Index
 from facebits_indexer.mirror import PlaneMirror
 from facebits_indexer.scan import Ask, scan
-from facebits_indexer.scan.hits import MAX_PROBES, Found, join, rank, require_room, to_hits
+from facebits_indexer.scan.hits import MAX_PROBES, Found, join, rank, require_room
 from facebits_indexer.scan.planes import lane_mask
 from facebits_indexer.snapshot import Snapshot
 from facebits_indexer.store.environment import Store
@@ -27,15 +27,15 @@ class Ready:
         parts, unsure, matches = [], [], 0
         for start in range(0, len(probes), step):
             batch = probes[start : start + step]
-            hits, batch_unsure = self.index.search(snapshot, batch, ask, effort, threads)
-            both = [hits]
+            found, batch_unsure = self.index.search(snapshot, batch, ask, effort, threads)
+            both = [found]
             if snapshot.rows > self._rows:
                 planes = self._later.up_to(snapshot.rows, threads)
                 later = scan(
                     planes, lane_mask(snapshot.live_flags(self._rows)), batch, ask, threads
                 )
-                both.append(to_hits(later._replace(rows=later.rows + self._rows)))
-            parts.append(rank(both, len(batch), ask.k))
+                both.append(later._replace(rows=later.rows + self._rows))
+            parts.append(rank(both, ask.k))
             unsure.append(batch_unsure)
             matches += len(parts[-1].rows)
             require_room(matches)

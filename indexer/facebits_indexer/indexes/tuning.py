@@ -22,7 +22,7 @@ _CROWD = 4096
 
 def tune(ready: Ready, snapshot: Snapshot, recall: float, threads: int) -> tuple[int, float]:
     """The effort, and the recall that it has on fresh probes."""
-    radius = max(0, threshold_at(snapshot, _FPIR, None, threads))
+    radius = max(0, threshold_at(snapshot, _FPIR, snapshot.count_subjects(), threads))
     count = int(np.clip(_MISSES_SEEN / (1 - recall), *_PROBES))
 
     def missed(probes: Codes, distances: Distances, effort: int) -> Flags:

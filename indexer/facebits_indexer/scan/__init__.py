@@ -1,6 +1,7 @@
 """Our Hamming scan: exact or sieved, top-k or by radius, on all threads."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from facebits_core.arrays import Codes, Distances, Rows, Words
 from facebits_indexer.compiled import run_jobs
-from facebits_indexer.scan.hits import Found, join, rank, require_room
+from facebits_indexer.scan.hits import Found, join, merge, require_room
 from facebits_indexer.scan.planes import LANES, lane_mask, layout_for, planes_of
 from facebits_indexer.scan.sieve import plan_for
 from facebits_indexer.scan.sweep import Visits, sweep
@@ -17,7 +18,7 @@ from facebits_indexer.scan.vectors import WORDS
 _BATCH = 256  # probes that share a pass over the codes
 _MIN_BITS_A_THREAD = 1 << 26  # compared; for less, waking a thread costs more than it saves
 _MIN_PROBES_A_THREAD = 32  # with fewer, threads split the codes and share the memory traffic
-_MEMBERS = np.arange(_BATCH)
+_MAX_BITS_A_JOB = 1 << 39  # about a second, since Ctrl-C waits for the jobs under way
 
 
 class Ask(NamedTuple):
@@ -44,11 +45,16 @@ def scan(
     blocks = len(live) // WORDS
     work = len(probes) * blocks * LANES * layout.bits * (route.share if route else 1)
     threads = max(1, min(threads, int(work // _MIN_BITS_A_THREAD)))
-    batches = max(1, -(-len(probes) // _BATCH))
+    if threads == 1 and len(probes) <= _BATCH and route is None:  # the steps below, but sooner
+        visits = _straight(0, blocks, len(probes))
+        return sweep(planes, live, layout, plan, probes, visits, ask.k, ask.radius)
+
     if len(probes) >= threads * _MIN_PROBES_A_THREAD:
+        short_enough = min(int(work // _MAX_BITS_A_JOB), len(probes) // _MIN_PROBES_A_THREAD)
+        batches = max(-(-len(probes) // _BATCH), short_enough)
         batches, cuts = batches + -batches % threads, 1
     else:
-        cuts = threads
+        batches, cuts = -(-len(probes) // _BATCH) or 1, threads
     # The sieve keeps everything until a probe has k faces. Only the first cut needs to.
     later_radius = ask.radius if len(plan.slices) == 1 else min(ask.radius, layout.bits - 1)
     matches = 0
@@ -57,17 +63,16 @@ def scan(
         nonlocal matches
         batch = probes[span[0] : span[1]]
         if route is None:
-            spans = [np.array([[*cut, 0, len(batch)]]) for cut in _split(blocks, cuts)]
-            parts = [Visits(cut, _MEMBERS, True) for cut in spans]
+            parts = [_straight(*cut, len(batch)) for cut in _split(blocks, cuts)]
         else:
-            whole = route.visits(batch)
-            parts = [whole._replace(spans=cut) for cut in np.array_split(whole.spans, cuts)]
+            spans, members = route.visits(batch)
+            parts = [Visits(spans[start:end], members) for start, end in _split(len(spans), cuts)]
 
-        def search_cut(cut: int) -> Rows:
+        def search_cut(cut: int) -> Found:
             radius = later_radius if cut else ask.radius
             return sweep(planes, live, layout, plan, batch, parts[cut], ask.k, radius)
 
-        found = rank(run_jobs(search_cut, range(cuts), cuts), len(batch), ask.k)
+        found = merge(run_jobs(search_cut, range(cuts), cuts), ask.k)
         matches += len(found.rows)
         require_room(matches)
         return found
@@ -91,3 +96,8 @@ def nearest_among(codes: Codes, probes: Codes, k: int, threads: int) -> tuple[Ro
 
 def _split(count: int, parts: int) -> list[tuple[int, int]]:
     return list(pairwise([count * part // parts for part in range(parts + 1)]))
+
+
+@lru_cache(maxsize=64)
+def _straight(first_block: int, end_block: int, probes: int) -> Visits:
+    return Visits(np.array([[first_block, end_block, 0, probes]]), np.arange(probes))

@@ -145,11 +145,9 @@ def transpose(_: Any, square: Any, square_at: Any) -> Any:
 
 
 @_intrinsic
-def lowest_bit(_: Any, word: Any) -> Any:
-    """The position of the lowest set bit."""
-
+def count_bits(_: Any, word: Any) -> Any:
     def generate(context: Any, b: Any, signature: Any, args: Any) -> Value:
-        return b.cttz(args[0], context.get_constant(types.boolean, True))
+        return b.ctpop(args[0])
 
     return types.intp(types.uint64), generate
 

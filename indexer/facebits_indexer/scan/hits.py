@@ -24,11 +24,16 @@ class Found(NamedTuple):
     distances: Distances
 
 
-def rank(parts: list[Rows], probes: int, k: int) -> Found:
-    """Each probe's best k among these hits."""
-    hits = parts[0] if len(parts) == 1 else np.concatenate(parts)
+def merge(parts: list[Found], k: int) -> Found:
+    """The best k of the same probes' searches of different rows."""
+    return parts[0] if len(parts) == 1 else rank(parts, k)
+
+
+def rank(parts: list[Found], k: int) -> Found:
+    """As `merge`, but a probe's rows may come in any order."""
+    hits = np.concatenate([_pack(*part) for part in parts])
     hits.sort()
-    return Found(*_unpack(hits, probes, k))
+    return Found(*_unpack(hits, len(parts[0].starts) - 1, k))
 
 
 def join(parts: list[Found]) -> Found:
@@ -41,11 +46,6 @@ def join(parts: list[Found]) -> Found:
         np.concatenate([part.rows for part in parts]),
         np.concatenate([part.distances for part in parts]),
     )
-
-
-def to_hits(found: Found) -> Rows:
-    probes = np.repeat(np.arange(len(found.starts) - 1), np.diff(found.starts))
-    return probes << PROBE_SHIFT | found.distances.astype(np.int64) << DISTANCE_SHIFT | found.rows
 
 
 def patch(found: Found, which: Flags, better: Found) -> Found:
@@ -66,6 +66,15 @@ def require_room(matches: int) -> None:
             f"The search finds more than the limit of {limits.MAX_MATCHES:,} matches "
             "(FACEBITS_MAX_MATCHES). Send fewer probes at once, or lower k or the radius."
         )
+
+
+@kernel
+def _pack(starts: Rows, rows: Rows, distances: Distances) -> Rows:
+    hits = np.empty(len(rows), np.int64)
+    for probe in range(len(starts) - 1):
+        for at in range(starts[probe], starts[probe + 1]):
+            hits[at] = probe << PROBE_SHIFT | np.int64(distances[at]) << DISTANCE_SHIFT | rows[at]
+    return hits
 
 
 @kernel

@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facebits_core.arrays import Codes, Distances, Rows
-from facebits_indexer.compiled import kernel, read_only
+from facebits_indexer.compiled import kernel
 from facebits_indexer.scan.circuits import BATCH
-from facebits_indexer.scan.planes import PLANE_BYTES, Layout
-from facebits_indexer.scan.sieve import Plan
+from facebits_indexer.scan.planes import PLANE_BYTES
 
 
 class Picks(NamedTuple):
@@ -24,18 +23,13 @@ class Picks(NamedTuple):
     weights: Distances  # [probes, checks]: ones in the slice
 
 
-def pick_planes(probes: Codes, layout: Layout, plan: Plan, paired: bool) -> Picks:
-    return Picks(*_pick(read_only(probes), layout.bit_of_plane, layout.slices, plan.slices, paired))
-
-
 @kernel
-def _pick(
-    probes: Codes, bit_of_plane: Rows, lengths: Rows, slices: Rows, paired: bool
-) -> tuple[NDArray[np.uint32], NDArray[np.int32], Distances]:
+def pick_planes(probes: Codes, bit_of_plane: Rows, lengths: Rows, paired: bool) -> Picks:
+    """`lengths` are those of the slices that are checked."""
     bits = len(bit_of_plane)
-    offsets = np.empty(len(probes) * (bits + BATCH * len(slices)) + 1, np.uint32)
-    lists = np.zeros((len(probes), 1 + len(slices), 2), np.int32)
-    weights = np.empty((len(probes), len(slices)), np.int32)
+    offsets = np.empty(len(probes) * (bits + BATCH * len(lengths)) + 1, np.uint32)
+    lists = np.zeros((len(probes), 1 + len(lengths), 2), np.int32)
+    weights = np.empty((len(probes), len(lengths)), np.int32)
     ones = np.empty((2, bits), np.uint8)
     end = 0
     for pair in range(0, len(probes), 2):
@@ -46,7 +40,7 @@ def _pick(
                 ones[member, plane] = probes[pair + member, np.uint64(bit >> 3)] >> (bit & 7) & 1
 
         first = end
-        for plane in range(lengths[slices[0]] if paired and members == 2 else 0):
+        for plane in range(lengths[0] if paired and members == 2 else 0):
             offsets[np.uint64(end)] = plane * PLANE_BYTES
             end += ones[0, plane] & ones[1, plane]
         end -= (end - first) % BATCH  # the rest stay in the probes' own lists
@@ -57,8 +51,8 @@ def _pick(
 
         for member in range(members):
             start, weight = 0, shared
-            for check in range(len(slices)):
-                first, stop = end, lengths[slices[check]]
+            for check in range(len(lengths)):
+                first, stop = end, lengths[check]
                 for plane in range(start, stop):
                     offsets[np.uint64(end)] = plane * PLANE_BYTES
                     end += ones[member, np.uint64(plane)]
@@ -69,4 +63,4 @@ def _pick(
                 lists[pair + member, 1 + check, 0] = first
                 lists[pair + member, 1 + check, 1] = (end - first) // BATCH
                 weights[pair + member, check] = weight
-    return offsets, lists, weights
+    return Picks(offsets, lists, weights)
