@@ -1,0 +1,1 @@
+"""Search speed through `Gallery`, beside FAISS and USearch in the same run."""
