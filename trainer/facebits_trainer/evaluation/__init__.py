@@ -1,0 +1,1 @@
+"""Measuring embedders on labelled faces. Nothing here needs torch."""
