@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from facebits_core.arrays import Codes, Rows, Words
-from facebits_indexer.compiled import kernel
+from facebits_embedder.compiled import kernel
 
 
 class BitSums(NamedTuple):

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from facebits_core.arrays import Codes, Rows
 from facebits_core.results import Candidate, Identification
-from facebits_indexer.compiled import kernel
+from facebits_embedder.compiled import kernel
 from facebits_indexer.scan.hits import Found
 from facebits_indexer.searching import Searcher
 from facebits_indexer.snapshot import Snapshot

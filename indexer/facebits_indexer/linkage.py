@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facebits_core.arrays import Flags, Rows
+from facebits_embedder.compiled import kernel
 from facebits_indexer.bit_sums import BitSums
-from facebits_indexer.compiled import kernel
 
 Floats: TypeAlias = NDArray[np.float64]
 

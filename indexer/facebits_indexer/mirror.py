@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facebits_core.arrays import Flags, Rows, Words
+from facebits_embedder.compiled import kernel, run_jobs
 from facebits_indexer import texts
-from facebits_indexer.compiled import kernel, run_jobs
 from facebits_indexer.growing import Growing
 from facebits_indexer.names import NameTable
 from facebits_indexer.scan.planes import blocks_for, empty_planes, layout_for, write_codes

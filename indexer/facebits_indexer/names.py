@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facebits_core.arrays import Rows, Words
+from facebits_embedder.compiled import kernel, read_only
 from facebits_indexer import texts
-from facebits_indexer.compiled import kernel, read_only
 from facebits_indexer.growing import Growing
 
 _SEED = np.uint64(secrets.randbits(64))  # so that nobody can choose names that collide

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from facebits_core.arrays import Codes, Distances, Flags, Rows
-from facebits_indexer.compiled import run_jobs
+from facebits_embedder.compiled import run_jobs
 from facebits_indexer.indexes.library import load_faiss, on_this_thread, on_threads
 from facebits_indexer.scan import Ask
 from facebits_indexer.scan.hits import Found, require_room

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from facebits_core.arrays import Codes, Flags, Rows, Words
-from facebits_indexer.compiled import kernel
+from facebits_embedder.compiled import kernel
 from facebits_indexer.generation import Recent
 from facebits_indexer.indexes.library import load_faiss, on_this_thread
 from facebits_indexer.scan import Ask, Route, nearest_among, scan

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from facebits_core.arrays import Codes, Distances, Rows, Words
-from facebits_indexer.compiled import run_jobs
+from facebits_embedder.compiled import run_jobs
 from facebits_indexer.scan.hits import Found, join, merge, require_room
 from facebits_indexer.scan.planes import LANES, lane_mask, layout_for, planes_of
 from facebits_indexer.scan.sieve import plan_for

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from facebits_core.arrays import Distances, Rows, Words
-from facebits_indexer.compiled import kernel
+from facebits_embedder.compiled import kernel
 from facebits_indexer.scan.circuits import count_bits
 from facebits_indexer.scan.hits import DISTANCE_MASK, DISTANCE_SHIFT, PROBE_SHIFT, ROW_MASK
 from facebits_indexer.scan.planes import LANES

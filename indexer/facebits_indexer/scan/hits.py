@@ -7,7 +7,7 @@ import numpy as np
 from facebits_core import limits
 from facebits_core.arrays import Distances, Flags, Rows
 from facebits_core.errors import LimitError
-from facebits_indexer.compiled import kernel
+from facebits_embedder.compiled import kernel
 
 DISTANCE_SHIFT = 32
 PROBE_SHIFT = 52

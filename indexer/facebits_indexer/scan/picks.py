@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facebits_core.arrays import Codes, Distances, Rows
-from facebits_indexer.compiled import kernel
+from facebits_embedder.compiled import kernel
 from facebits_indexer.scan.circuits import BATCH
 from facebits_indexer.scan.planes import PLANE_BYTES
 

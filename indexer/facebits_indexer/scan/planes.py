@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facebits_core.arrays import Codes, Flags, Rows, Words
-from facebits_indexer.compiled import kernel, read_only
+from facebits_embedder.compiled import kernel, read_only
 from facebits_indexer.scan.circuits import BATCH, MAX_BATCHES, MIN_DEPTH, add_planes, transpose
 from facebits_indexer.scan.vectors import WORDS
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from facebits_core.arrays import Distances, Rows
-from facebits_indexer.compiled import kernel
+from facebits_embedder.compiled import kernel
 from facebits_indexer.scan.planes import layout_for
 
 MISS_CHANCE = 1e-3  # at most, for a face right on the radius; it falls steeply for nearer ones

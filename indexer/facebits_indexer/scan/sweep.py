@@ -11,7 +11,7 @@ import numpy as np
 
 from facebits_core import limits
 from facebits_core.arrays import Codes, Distances, Rows, Words
-from facebits_indexer.compiled import kernel, read_only
+from facebits_embedder.compiled import kernel, read_only
 from facebits_indexer.scan.best import Best, arrange, collect, drop_outrun
 from facebits_indexer.scan.circuits import BATCH, add_planes, compare
 from facebits_indexer.scan.hits import Found, require_room

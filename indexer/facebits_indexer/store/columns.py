@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from facebits_core.arrays import Bytes, Rows
+from facebits_embedder.compiled import kernel
 from facebits_indexer import texts
-from facebits_indexer.compiled import kernel
 from facebits_indexer.store.records import DamageError, seal, trusted, unseal
 
 WINDOW = 4096  # rows

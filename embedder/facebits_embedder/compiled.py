@@ -1,10 +1,10 @@
-"""How this package compiles and runs its Numba kernels.
+"""How facebits compiles and runs its Numba kernels.
 
 Kernels are serial and release the GIL, and a thread pool runs them side by side: Numba's own
 `parallel=True` can kill the process under concurrent callers or a fork.
 
 Numba's cache notices a change only to a kernel's own file. After editing something that kernels in
-other files inline, such as `scan/circuits.py`, delete the `__pycache__` folders.
+other files inline, such as the scan's circuits, delete the `__pycache__` folders.
 """
 
 import os
