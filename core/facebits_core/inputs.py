@@ -4,6 +4,7 @@ import json
 import numbers
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -105,6 +106,9 @@ def as_metadata(metadata: Metadata, faces: int) -> list[str]:
     """Each face's metadata as JSON; "" where it has none."""
     listed = _as_list([metadata] if isinstance(metadata, Mapping) else metadata, "metadata")
     require_count(listed, "metadata", faces)
+    if plain := _plainly_good_metadata([fields for fields in listed if fields is not None]):
+        texts = iter(plain)
+        return ["" if fields is None else next(texts) for fields in listed]
     return [
         "" if fields is None else metadata_json(fields, f"metadata[{position}]")
         for position, fields in enumerate(listed)
@@ -196,11 +200,28 @@ _JSON = json.JSONEncoder(
 def _all_plainly_good(names: list[Any]) -> bool:
     """`check_name` for a whole batch at once, which spares a million names a Python loop."""
     try:
-        joined = np.frombuffer("\0".join(["", *names, ""]).encode(), np.uint8)
+        sizes = _sizes_between_nuls("\0".join(["", *names, ""]))
     except (TypeError, UnicodeEncodeError):
         return False
-    sizes = np.diff(np.flatnonzero(joined == 0)) - 1
     return len(sizes) == len(names) and bool(((sizes > 0) & (sizes <= limits.MAX_NAME_BYTES)).all())
+
+
+def _plainly_good_metadata(listed: list[Any]) -> list[str] | None:
+    """`metadata_json` for a whole batch in one call, or None if any of it needs a closer look."""
+    if set(map(type, listed)) != {dict} or set(map(type, chain.from_iterable(listed))) - {str}:
+        return None
+    try:
+        # JSON holds no bare NUL. A "},{" inside one face's metadata shows as too many pieces.
+        joined = _JSON.encode(listed)[1:-1].replace("},{", "}\0{")
+        sizes = _sizes_between_nuls(f"\0{joined}\0")
+    except (TypeError, ValueError, RecursionError):
+        return None
+    good = len(sizes) == len(listed) and sizes.max() <= limits.MAX_METADATA_BYTES
+    return joined.split("\0") if good else None
+
+
+def _sizes_between_nuls(text: str) -> NDArray[np.intp]:
+    return np.diff(np.flatnonzero(np.frombuffer(text.encode(), np.uint8) == 0)) - 1
 
 
 def _as_list(items: Any, what: str) -> list[Any]:
