@@ -1,11 +1,17 @@
-"""How often two strangers' codes come within a given Hamming distance."""
+"""How often two strangers come within a given distance, by Hamming distance and re-scored.
+
+A re-scored score is a cosine. Its angle, in whole steps, is a distance too: one model serves both.
+"""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+ANGLE_STEPS = 4096  # in half a turn
 
 _USUAL_TAIL = 0.025
 _USUAL_WEIGHT = 15  # in look-alike pairs
@@ -13,14 +19,14 @@ _MAX_TAIL = 0.08  # past this, the near pairs are mates that were taken for stra
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Strangers:
     """A beta-binomial bulk of distances, with more look-alikes than such a bulk would hold.
 
     A distance's rarity is -ln P(two strangers are that near). Where the bulk alone gives it
     z, its real rarity r is lower: z = r + tail * r**2.
     """
 
-    centre: float  # the median distance, as a share of the code's length
+    centre: float  # the median distance, as a share of the largest possible
     spread: float  # the bulk's standard deviation, likewise
     tail: float  # 0 for random directions, about 0.02 for SFace, 0.05 for dlib
 
@@ -30,7 +36,7 @@ class Calibration:
 
     @classmethod
     def measure(cls, counts: NDArray[Any], chance: float, pairs: float) -> Self:
-        """From how many pairs of strangers lie at each distance from 0 to the code's length.
+        """From how many pairs of strangers lie at each distance from 0 to the largest possible.
 
         The tail is fitted where a share `chance` of them is nearer. The fewer independent `pairs`
         the counts stand for, the nearer it stays to what real faces usually show.
@@ -59,6 +65,39 @@ class Calibration:
     def distance_for(self, chance: float, bits: int) -> int:
         """The largest distance that at most this share of pairs of strangers is within, or -1."""
         return int(np.count_nonzero(self.rarities(bits) >= -math.log(chance))) - 1
+
+
+@dataclass(frozen=True)
+class Calibration:
+    hamming: Strangers
+    rescored: Strangers  # of angles
+    # Nearly all faces at a re-scored angle are within offset + slope * angle by Hamming distance,
+    # where both are shares of the largest possible.
+    offset: float
+    slope: float
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.offset + self.slope):
+            raise ValueError("its calibration is out of range")
+
+    @classmethod
+    def from_numbers(cls, numbers: Sequence[float]) -> Self:
+        return cls(Strangers(*numbers[:3]), Strangers(*numbers[3:6]), *numbers[6:])
+
+    def numbers(self) -> tuple[float, ...]:
+        return *astuple(self.hamming), *astuple(self.rescored), self.offset, self.slope
+
+    def radii_for(self, scores: ArrayLike, bits: int) -> NDArray[np.int64]:
+        """The Hamming distances to search for the faces that re-score this high or higher."""
+        shares = self.offset + self.slope * angles_of(scores) / ANGLE_STEPS
+        return np.ceil(bits * shares.clip(0, 1)).astype(np.int64)
+
+
+def angles_of(scores: ArrayLike) -> NDArray[np.int64]:
+    """Rounded up, in steps."""
+    turned = np.arccos(np.clip(scores, -1, 1), dtype=np.float64)
+    angles: NDArray[np.int64] = np.ceil(turned * (ANGLE_STEPS / math.pi)).astype(np.int64)
+    return angles
 
 
 def bulk_of(counts: NDArray[Any]) -> tuple[float, float]:

@@ -1,22 +1,22 @@
 """The embedder: what turns one face model's embeddings into codes, and back."""
 
 import os
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from facebits_core import limits
 from facebits_core.arrays import Codes, Embeddings
 from facebits_core.errors import InputError, LimitError, NotFoundError, StorageError
 from facebits_core.inputs import as_codes, as_embeddings, as_whole, check_name
 from facebits_embedder import embedder_file
+from facebits_embedder.binariser import Binariser
 from facebits_embedder.calibration import Calibration
-from facebits_embedder.fitting import fit_frame, require_people
+from facebits_embedder.fitting import calibrate, fit_frame, require_people
 from facebits_embedder.frame import Frame
 
 DEFAULT_MODEL = "sface"
@@ -24,21 +24,7 @@ DEFAULT_FILE = Path(__file__).with_name("default.safetensors")
 # One person's photos look like a crowd under a model that is far from centred, so only a known
 # model tells them apart. SFace's mean is 0.2 to 0.3 long for a crowd, and 0.6 or more for one.
 _ONE_PERSON_MEAN = 0.55
-
-
-class Binariser(Protocol):
-    """One kind of encoder with its decoder. It is handed checked arrays of its own width."""
-
-    kind: ClassVar[str]
-    bits: int
-    dimensions: int
-
-    @classmethod
-    def from_tensors(cls, tensors: Mapping[str, NDArray[Any]]) -> Self: ...
-    def tensors(self) -> dict[str, NDArray[Any]]: ...
-    def encode(self, embeddings: Embeddings) -> Codes: ...
-    def decode(self, codes: Codes) -> Embeddings: ...
-
+_NETWORK = "facebits.network"
 
 _KINDS: dict[str, type[Binariser]] = {Frame.kind: Frame}
 
@@ -50,6 +36,7 @@ class Embedder:
     binariser: Binariser
     calibration: Calibration
     model: str | None  # the face model whose embeddings it takes, where that is known
+    network: bytes | None = None  # that model as ONNX, where it travels with the embedder
 
     @classmethod
     def default(cls, bits: int = 1024) -> Self:
@@ -62,9 +49,9 @@ class Embedder:
                 f"The default embedder has {lengths[0]} to {lengths[-1]:,} bits, not {bits:,}. "
                 "Embedder.fit makes other lengths."
             )
-        fields = (float(np.interp(bits, lengths, column)) for column in tensors["calibrations"].T)
+        numbers = [float(np.interp(bits, lengths, column)) for column in tensors["calibrations"].T]
         frame = Frame(tensors["mean"], tensors["rows"][:bits].copy())
-        return cls(frame, Calibration(*fields), DEFAULT_MODEL)
+        return cls(frame, Calibration.from_numbers(numbers), DEFAULT_MODEL)
 
     @classmethod
     def fit(
@@ -75,10 +62,23 @@ class Embedder:
             check_name(model, "model")
         bits, seed = _as_bits(bits), as_whole(seed, "seed", 0)
         table = as_embeddings(embeddings)
-        frame, calibration = fit_frame(table, bits, seed)
+        frame = fit_frame(table, bits, seed)
         if model == DEFAULT_MODEL and np.linalg.norm(frame.mean) > _ONE_PERSON_MEAN:
             require_people(1, len(table))
-        return cls(frame, calibration, model)
+        return cls.of(frame, table, model=model)
+
+    @classmethod
+    def of(
+        cls,
+        binariser: Binariser,
+        embeddings: Embeddings,
+        subjects: ArrayLike | None = None,
+        *,
+        model: str | None = None,
+        network: bytes | None = None,
+    ) -> Self:
+        """Calibrate a binariser, at best on people whom it has not seen."""
+        return cls(binariser, calibrate(binariser, embeddings, subjects), model, network)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -104,9 +104,11 @@ class Embedder:
                 )
             if model is not None:
                 check_name(model, "its model")
+            network = tensors.pop(_NETWORK).tobytes() if _NETWORK in tensors else None
             binariser = _KINDS[kind].from_tensors(tensors)
             _as_bits(binariser.bits)
-            return cls(binariser, Calibration(**description["calibration"]), model)
+            calibration = Calibration.from_numbers(description["calibration"])
+            return cls(binariser, calibration, model, network)
         except (KeyError, TypeError):
             reason = "it is incomplete, or was not written by Embedder.save"
         except ValueError as error:
@@ -131,9 +133,12 @@ class Embedder:
         description = {
             "kind": self.binariser.kind,
             "model": self.model,
-            "calibration": asdict(self.calibration),
+            "calibration": self.calibration.numbers(),
         }
-        return embedder_file.pack(description, self.binariser.tensors())
+        tensors = self.binariser.tensors()
+        if self.network is not None:
+            tensors = tensors | {_NETWORK: np.frombuffer(self.network, np.uint8)}
+        return embedder_file.pack(description, tensors)
 
     @property
     def bits(self) -> int:
@@ -145,6 +150,27 @@ class Embedder:
 
     def encode(self, embeddings: ArrayLike) -> Codes:
         """uint8[faces, bits // 8]. An embedding's length does not matter, only its direction."""
+        return self.binariser.encode(self._as_embeddings(embeddings))
+
+    def decode(self, codes: ArrayLike) -> Embeddings:
+        """The unit embedding that each plain code stands for, approximately."""
+        return self.binariser.decode(self._as_codes(codes))
+
+    def project(self, embeddings: ArrayLike) -> Embeddings:
+        """Probes as unit rows, whose dot products with `reconstruct` are re-scored scores."""
+        return self.binariser.project(self._as_embeddings(embeddings))
+
+    def reconstruct(self, codes: ArrayLike) -> Embeddings:
+        """What `project` gave for the faces behind these plain codes, approximately."""
+        return self.binariser.reconstruct(self._as_codes(codes))
+
+    def __repr__(self) -> str:
+        return (
+            f"<Embedder {self.binariser.kind}: {self.dimensions} floats of "
+            f"{self.model or 'an unnamed model'} to {self.bits} bits>"
+        )
+
+    def _as_embeddings(self, embeddings: ArrayLike) -> Embeddings:
         table = as_embeddings(embeddings)
         if len(table) and table.shape[1] != self.dimensions:
             raise InputError(
@@ -152,23 +178,16 @@ class Embedder:
                 f"{self.dimensions:,}{f' ({self.model})' if self.model else ''}. "
                 "Fit an embedder for them, and index them into a new gallery."
             )
-        return self.binariser.encode(table)
+        return table.reshape(-1, self.dimensions)
 
-    def decode(self, codes: ArrayLike) -> Embeddings:
-        """The unit embedding that each plain code stands for, approximately."""
+    def _as_codes(self, codes: ArrayLike) -> Codes:
         table = as_codes(codes)
         if len(table) and table.shape[1] != self.bits // 8:
             raise InputError(
                 f"The codes have {8 * table.shape[1]:,} bits, but the embedder makes "
                 f"{self.bits:,}. Decode them with the embedder that made them."
             )
-        return self.binariser.decode(table)
-
-    def __repr__(self) -> str:
-        return (
-            f"<Embedder {self.binariser.kind}: {self.dimensions} floats of "
-            f"{self.model or 'an unnamed model'} to {self.bits} bits>"
-        )
+        return table.reshape(-1, self.bits // 8)
 
 
 def _as_bits(bits: object) -> int:

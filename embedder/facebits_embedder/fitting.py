@@ -1,52 +1,58 @@
-"""Learning a frame and its calibration from unlabelled embeddings."""
+"""Learning a frame and its calibration from a sample of embeddings."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from facebits_core.arrays import Codes, Embeddings, Flags
+from facebits_core.arrays import Embeddings, Flags, Rows
 from facebits_core.errors import InputError
+from facebits_embedder.binariser import Binariser
 from facebits_embedder.calibration import Calibration
 from facebits_embedder.frame import Frame, unit_rows
+from facebits_embedder.measuring import measure
 
 MIN_PEOPLE = 20
 _SAMPLE = 4096  # faces; all their pairs are compared
 _ROWS_AT_ONCE = 256
 _PHOTOS_COUNTED = 8  # of one person; were it 1, a hard photo would weigh as a whole person
+_PAIRS_IN_TAIL = 60
 _MATE_SQUARE = 0.55  # mates' squared distance is mostly under this share of strangers'
 _MATE_SPREADS = 4.5  # hardly any strangers' cosine is this many deviations above the median
 
 
-def fit_frame(embeddings: Embeddings, bits: int, seed: int) -> tuple[Frame, Calibration]:
-    require_people(len(embeddings), len(embeddings))
-    picked = np.random.default_rng(seed).permutation(len(embeddings))[:_SAMPLE]
-    sample = unit_rows(embeddings[picked])
+def fit_frame(embeddings: Embeddings, bits: int, seed: int) -> Frame:
+    sample = unit_rows(embeddings[_pick(len(embeddings), seed)])
     weights = _share_of_person(sample)
     require_people(weights.sum(), len(embeddings))
-    frame = Frame.draw(weights @ sample / weights.sum(), bits, seed)
+    return Frame.draw(weights @ sample / weights.sum(), bits, seed)
 
-    mates = _likely_mates(unit_rows(sample - frame.mean), weights)
+
+def calibrate(
+    binariser: Binariser, embeddings: Embeddings, subjects: ArrayLike | None = None
+) -> Calibration:
+    """Measure how near strangers come, at best among people whom the binariser has not seen."""
+    picked = _pick(len(embeddings), seed=0)
+    sample = unit_rows(embeddings[picked])
+    if subjects is None:
+        weights = _share_of_person(sample)
+        mates = _likely_mates(unit_rows(sample - weights @ sample / weights.sum()), weights)
+    else:
+        owners = np.unique(np.asarray(subjects)[picked], return_inverse=True)[1]
+        mates = owners[:, None] == owners
     photos = mates.sum(axis=1)
-    require_people((1 / photos).sum(), len(embeddings))
-    weights = 1 / np.maximum(photos, _PHOTOS_COUNTED)
+    require_people(round((1 / photos).sum(), 3), len(embeddings))
+    weights = 1 / np.maximum(photos, _PHOTOS_COUNTED if subjects is None else 1)
     people = float(weights.sum() ** 2 / (weights**2 @ photos))  # 1 / P(two faces are mates)
-    counts = stranger_distances(frame.encode(sample), mates, weights)
-    # Any deeper into the tail, the mates that were missed would outnumber the look-alikes.
-    return frame, Calibration.measure(counts, 0.5 / people, people**2 / 2)
+    if subjects is None:  # any deeper, the mates that were missed would outnumber the look-alikes
+        chance, pairs = 0.5 / people, people**2 / 2
+    else:
+        pairs = people * len(sample) / 2
+        chance = min(0.01, _PAIRS_IN_TAIL / pairs)
+    return measure(binariser, sample, mates, weights, chance, pairs)
 
 
-def stranger_distances(
-    codes: Codes, mates: Flags, weights: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """The weight of the pairs at each Hamming distance, leaving out `mates` [faces, faces]."""
-    bits = 8 * codes.shape[1]
-    halves = np.unpackbits(codes, axis=1) - np.float32(0.5)
-    counts = np.zeros(bits + 1)
-    for start in range(0, len(codes), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        distances = (bits / 2 - 2 * (halves[rows] @ halves[start:].T)).astype(np.intp)
-        pairs = np.outer(weights[rows], weights[start:]) * np.triu(~mates[rows, start:])
-        counts += np.bincount(distances.ravel(), pairs.ravel(), bits + 1)
-    return counts
+def _pick(faces: int, seed: int) -> Rows:
+    require_people(faces, faces)
+    return np.random.default_rng(seed).permutation(faces)[:_SAMPLE]
 
 
 def _share_of_person(sample: Embeddings) -> NDArray[np.float32]:

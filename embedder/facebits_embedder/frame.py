@@ -64,21 +64,28 @@ class Frame:
         codes = np.empty((len(embeddings), self.bits // 8), np.uint8)
         for start in range(0, len(embeddings), self._step):
             piece = slice(start, start + self._step)
-            centred = unit_rows(unit_rows(embeddings[piece]) - self.mean)
+            centred = self.project(embeddings[piece])
             codes[piece] = np.packbits(np.rint(centred * _VECTOR_NORM) @ self._encoder > 0, axis=1)
         return codes
 
     def decode(self, codes: Codes) -> Embeddings:
-        embeddings = np.empty((len(codes), self.dimensions), np.float32)
+        # A code keeps no length: go from the mean along its direction, to the unit sphere.
+        directions = self.reconstruct(codes)
+        along = directions @ self.mean
+        lengths = np.sqrt(np.maximum(along**2 + 1 - self.mean @ self.mean, 0)) - along
+        embeddings: Embeddings = self.mean + lengths[:, None] * directions
+        return embeddings
+
+    def project(self, embeddings: Embeddings) -> Embeddings:
+        return unit_rows(unit_rows(embeddings) - self.mean)
+
+    def reconstruct(self, codes: Codes) -> Embeddings:
+        directions = np.empty((len(codes), self.dimensions), np.float32)
         for start in range(0, len(codes), self._step):
             piece = slice(start, start + self._step)
             signs = np.unpackbits(codes[piece], axis=1) - np.float32(0.5)
-            direction = unit_rows(signs @ self._decoder)
-            # A code keeps no length: go from the mean along its direction, to the unit sphere.
-            along = direction @ self.mean
-            length = np.sqrt(np.maximum(along**2 + 1 - self.mean @ self.mean, 0)) - along
-            embeddings[piece] = self.mean + length[:, None] * direction
-        return embeddings
+            directions[piece] = unit_rows(signs @ self._decoder)
+        return directions
 
     @cached_property
     def _encoder(self) -> NDArray[np.float32]:

@@ -28,7 +28,7 @@ def _census(snapshot: Snapshot, threads: int) -> Census:
         return take_census(
             subjects if live is None else subjects[live],
             lambda places: snapshot.codes_at(places if live is None else live[places]),
-            snapshot.generation.embedder.calibration,
+            snapshot.generation.embedder.calibration.hamming,
             snapshot.store.settings.bits,
             threads,
         )

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facebits_core.arrays import Codes, Rows
-from facebits_embedder.calibration import Calibration
+from facebits_embedder.calibration import Strangers
 from facebits_indexer.bit_sums import BitSums
 from facebits_indexer.linkage import Links, Verdict, agglomerate, links_between
 from facebits_indexer.merge_rule import MergeRule
@@ -16,7 +16,7 @@ _ROUGH_CHANCE = 1e-4  # of strangers being as near as the faces that the rough g
 _BITS_OF_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(bool)
 
 
-def cluster_codes(codes: Codes, calibration: Calibration, threads: int) -> NDArray[np.int64]:
+def cluster_codes(codes: Codes, calibration: Strangers, threads: int) -> NDArray[np.int64]:
     """Each face's group, numbered from the largest. Neither order nor a key changes the groups."""
     if not len(codes):
         return np.empty(0, np.int64)
@@ -46,7 +46,7 @@ def _distinct(codes: Codes) -> tuple[Codes, Rows]:
     return distinct[order], np.argsort(order)[copies]
 
 
-def _group(codes: Codes, calibration: Calibration, threads: int) -> Rows:
+def _group(codes: Codes, calibration: Strangers, threads: int) -> Rows:
     people = _different_people(codes[:_SAMPLE], calibration, threads)
     rule = MergeRule(codes, people, calibration, threads)
     faces, groups, count = BitSums.of_each(codes), np.arange(len(codes)), len(codes)
@@ -61,7 +61,7 @@ def _group(codes: Codes, calibration: Calibration, threads: int) -> Rows:
         links = _links_from(large, codes[_one_face_each(groups)], threads)
 
 
-def _different_people(codes: Codes, calibration: Calibration, threads: int) -> Rows:
+def _different_people(codes: Codes, calibration: Strangers, threads: int) -> Rows:
     """One face each from a rough grouping; a mean over all faces would be the commonest person."""
     level = calibration.distance_for(_ROUGH_CHANCE, 8 * codes.shape[1])
 

@@ -187,7 +187,7 @@ class Gallery:
         """Group the faces by person, from their codes alone."""
         snapshot = self._snapshot()
         rows = snapshot.live_rows()
-        calibration = snapshot.generation.embedder.calibration
+        calibration = snapshot.generation.embedder.calibration.hamming
         labels = cluster_codes(snapshot.codes_at(rows), calibration, self._threads)
         return Clusters(snapshot.ids_at(rows), labels)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from facebits_core.arrays import Codes, Rows
-from facebits_embedder.calibration import Calibration, bulk_of
+from facebits_embedder.calibration import Strangers, bulk_of
 from facebits_indexer.bit_sums import BitSums
 from facebits_indexer.linkage import Floats, Links, Verdict
 from facebits_indexer.scan import nearest_among
@@ -30,7 +30,7 @@ class MergeRule:
     `people` are rows of different people, from whom the rule learns what strangers look like.
     """
 
-    def __init__(self, codes: Codes, people: Rows, prior: Calibration, threads: int) -> None:
+    def __init__(self, codes: Codes, people: Rows, prior: Strangers, threads: int) -> None:
         bits = self._bits = 8 * codes.shape[1]
         faces = BitSums.of_each(codes)
         trust = len(people) ** 2 / (len(people) ** 2 + _PRIOR_PEOPLE**2)
@@ -48,7 +48,7 @@ class MergeRule:
             self._pulls += self._crowding(codes, people[:_MAX_CROWD], threads) / 2
             tail *= _TAIL_LEFT
         self._levels = 1 - 2 * np.arange(bits + 1) / bits
-        self._chances = np.exp(-Calibration(0.5, spread, tail).rarities(bits))
+        self._chances = np.exp(-Strangers(0.5, spread, tail).rarities(bits))
 
     def judge(self, sums: BitSums, groups: Rows, links: Links) -> Verdict:
         pulls = np.bincount(groups, self._pulls) / sums.sizes

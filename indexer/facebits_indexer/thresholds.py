@@ -14,7 +14,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from facebits_core.arrays import Codes, Rows
-from facebits_embedder.calibration import Calibration, bulk_of
+from facebits_embedder.calibration import Strangers, bulk_of
 from facebits_indexer.scan import nearest_among
 
 SubjectNumbers: TypeAlias = NDArray[np.int32]  # of each face; -1 where it has none
@@ -40,7 +40,7 @@ class Census:
 def take_census(
     subjects: SubjectNumbers,
     read_codes: Callable[[Rows], Codes],
-    calibration: Calibration,
+    calibration: Strangers,
     bits: int,
     threads: int,
 ) -> Census:
@@ -77,16 +77,16 @@ def _count_subjects(subjects: SubjectNumbers) -> int:
 
 
 def _own_calibration(
-    codes: Codes, named: SubjectNumbers, people: int, prior: Calibration, random: Generator
-) -> Calibration:
+    codes: Codes, named: SubjectNumbers, people: int, prior: Strangers, random: Generator
+) -> Strangers:
     """The prior, moved to the bulk of this gallery's strangers as far as the evidence reaches."""
     bits = 8 * codes.shape[1]
     certain, unlabelled = _random_pairs(codes, named, random)
 
-    def apart(calibration: Calibration) -> Counts:
+    def apart(calibration: Strangers) -> Counts:
         return unlabelled * (np.arange(bits + 1) > calibration.distance_for(_MATE_CHANCE, bits))
 
-    def moved(counts: Counts) -> Calibration:
+    def moved(counts: Counts) -> Strangers:
         if not counts.any():
             return prior
         centre, spread = bulk_of(counts)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from facebits_core.errors import InputError
-from facebits_embedder.calibration import Calibration
+from facebits_embedder.calibration import Strangers
 from facebits_embedder.embedder import Embedder
 from tests.oracle import hamming
 from tests.people import Crowd
@@ -33,7 +33,9 @@ def test_new_strangers_get_balanced_bits_and_the_promised_chance(owners, shared)
     embedder = Embedder.fit(crowd.photos(owners), 256)
     codes = embedder.encode(crowd.strangers(1000))
     assert np.abs(np.unpackbits(codes, axis=1).mean(axis=0) - 0.5).max() < 0.15
-    near = hamming(codes[:500], codes[500:]) <= embedder.calibration.distance_for(0.001, 256)
+    near = hamming(codes[:500], codes[500:]) <= embedder.calibration.hamming.distance_for(
+        0.001, 256
+    )
     assert 0.0003 < near.mean() < 0.002
 
 
@@ -62,5 +64,5 @@ def test_many_real_photos_of_few_people_are_refused(lfw, people):
 
 
 def test_independent_bits_have_binomial_chances():
-    chances = np.exp(-Calibration(0.5, 0.0, 0.0).rarities(8))
+    chances = np.exp(-Strangers(0.5, 0.0, 0.0).rarities(8))
     np.testing.assert_allclose(chances, np.cumsum([1, 8, 28, 56, 70, 56, 28, 8, 1]) / 256, 1e-6)

@@ -19,7 +19,7 @@ DEFAULT = Embedder.default()
 
 
 def cluster(embeddings, embedder=DEFAULT):
-    return cluster_codes(embedder.encode(embeddings), embedder.calibration, 1)
+    return cluster_codes(embedder.encode(embeddings), embedder.calibration.hamming, 1)
 
 
 def uneven_owners(people):
@@ -68,18 +68,18 @@ def test_bursts_longer_than_the_neighbour_list_are_joined():
 def test_neither_order_nor_key_nor_threads_change_doubtful_groups():
     embedder, owners = Embedder.default(128), uneven_owners(400)  # short codes tie often
     codes = embedder.encode(Crowd(alike=0.6).photos(owners))
-    labels = cluster_codes(codes, embedder.calibration, 1)
+    labels = cluster_codes(codes, embedder.calibration.hamming, 1)
     assert 0.3 < bcubed_f(labels, owners) < 1
     order = np.random.default_rng(0).permutation(len(codes))
-    again = cluster_codes(Key(bytes(32)).protect(codes[order]), embedder.calibration, 2)
+    again = cluster_codes(Key(bytes(32)).protect(codes[order]), embedder.calibration.hamming, 2)
     assert pairwise_f(again, labels[order]) == 1
 
 
 def test_identical_codes_take_linear_memory():
     codes = DEFAULT.encode(Crowd().strangers(2)).repeat([30_000, 70_000], axis=0)
-    cluster_codes(codes[::1000], DEFAULT.calibration, 1)  # loads the kernels
+    cluster_codes(codes[::1000], DEFAULT.calibration.hamming, 1)  # loads the kernels
     tracemalloc.start()
-    labels = cluster_codes(codes, DEFAULT.calibration, 1)
+    labels = cluster_codes(codes, DEFAULT.calibration.hamming, 1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert labels.tolist() == [1] * 30_000 + [0] * 70_000
@@ -89,7 +89,7 @@ def test_identical_codes_take_linear_memory():
 @given(st.sampled_from(KINDS), st.sampled_from([0, 1, 2, 23, 250]), st.sampled_from([8, 72, 1024]))
 def test_any_codes_get_labels_numbered_from_the_largest_group(kind, faces, bits):
     codes = awkward_codes(kind, faces, bits, np.random.default_rng(faces))
-    labels = cluster_codes(codes, DEFAULT.calibration, 1)
+    labels = cluster_codes(codes, DEFAULT.calibration.hamming, 1)
     sizes = np.bincount(labels).tolist()
     assert (labels.dtype, len(labels)) == (np.int64, faces)
     assert sizes == sorted(filter(None, sizes), reverse=True)

@@ -1,6 +1,5 @@
 """Rebuild the shipped embedder: python -m facebits_trainer.default_embedder SOURCE"""
 
-from dataclasses import astuple
 from pathlib import Path
 
 import click
@@ -13,15 +12,13 @@ from facebits_core.arrays import Embeddings
 from facebits_core.errors import FacebitsError, InputError
 from facebits_core.inputs import as_embeddings
 from facebits_embedder import embedder_file
-from facebits_embedder.calibration import Calibration
 from facebits_embedder.embedder import DEFAULT_FILE, DEFAULT_MODEL
 from facebits_embedder.face_models import embed_aligned, load_face_model
-from facebits_embedder.fitting import require_people, stranger_distances
+from facebits_embedder.fitting import calibrate, require_people
 from facebits_embedder.frame import Frame, unit_rows
 
 CALIBRATED_BITS = (128, 160, 192, 256, 320, 384, 512, 768, 1024, 1536, 2048, 4096)
 _SEED = 0
-_TAIL_CHANCE = 1e-4  # as deep into the tail as a few hundred people reach
 
 
 def build(embeddings: ArrayLike, subjects: ArrayLike) -> bytes:
@@ -32,16 +29,8 @@ def build(embeddings: ArrayLike, subjects: ArrayLike) -> bytes:
     weights = 1 / photos[people]
     mean = np.average(faces, axis=0, weights=weights).astype(np.float32)
     frame = Frame.draw(mean, CALIBRATED_BITS[-1], _SEED)
-    codes, mates = frame.encode(faces), people[:, None] == people
-    calibrations = [
-        Calibration.measure(
-            stranger_distances(codes[:, : bits // 8], mates, weights),
-            _TAIL_CHANCE,
-            pairs=len(faces) * len(photos) / 2,
-        )
-        for bits in CALIBRATED_BITS
-    ]
-    table = np.array([astuple(calibration) for calibration in calibrations])
+    prefixes = (Frame(mean, frame.rows[:bits]) for bits in CALIBRATED_BITS)
+    table = np.array([calibrate(prefix, faces, people).numbers() for prefix in prefixes])
     return embedder_file.pack(
         {"calibrated_bits": CALIBRATED_BITS}, {**frame.tensors(), "calibrations": table}
     )
