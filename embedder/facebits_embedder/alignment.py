@@ -1,7 +1,8 @@
-"""Turning and scaling a face so that five landmarks fall where a network expects them."""
+"""Warping a face so that its landmarks fall where a network expects them."""
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from facebits_embedder.decoding import Pixels
 from facebits_embedder.detections import Points
@@ -18,20 +19,33 @@ TEMPLATE = np.array(
         [70.7299, 92.2041],
     ]
 )
+# OpenFace's outer eye corners and base of the nose, as shares of the crop's side.
+OPENFACE_TEMPLATE = np.array([[0.194157, 0.169267], [0.788859, 0.158171], [0.494951, 0.514441]])
 _MOST_SAMPLES = 8  # of the photo, along the side of one pixel of the crop
 
 
-def align(pixels: Pixels, landmarks: Points) -> Pixels:
-    """The least-squares similarity; whatever lies outside the photo is black."""
+def align(pixels: Pixels, landmarks: Points, side: int = CROP_SIDE) -> Pixels:
+    """The least-squares similarity from five landmarks to ArcFace's."""
     # As complex numbers, a turn with a scaling is one multiplication.
-    found, wanted = landmarks @ (1, 1j), TEMPLATE @ (1, 1j)
+    found, wanted = landmarks @ (1, 1j), TEMPLATE @ (1, 1j) * side / CROP_SIDE
     spread = wanted - wanted.mean()
     turn = np.vdot(found - found.mean(), spread) / (found.var() * len(found))
     shift = wanted.mean() - turn * found.mean()
-
-    # A warp only samples, so a large face is cut out larger and averaged down.
-    samples = int(np.clip(1 / abs(turn), 1, _MOST_SAMPLES))
-    turn, shift = turn * samples, shift * samples + (samples - 1) * (0.5 + 0.5j)
     matrix = np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
-    crop = cv2.warpAffine(pixels, matrix, (CROP_SIDE * samples,) * 2)
-    return np.asarray(cv2.resize(crop, (CROP_SIDE, CROP_SIDE), interpolation=cv2.INTER_AREA))
+    return _warp(pixels, matrix, side)
+
+
+def align_as_openface(pixels: Pixels, landmarks: Points, side: int) -> Pixels:
+    """The affine map that takes three landmarks exactly to OpenFace's."""
+    found, wanted = landmarks.astype(np.float32), (OPENFACE_TEMPLATE * side).astype(np.float32)
+    return _warp(pixels, np.asarray(cv2.getAffineTransform(found, wanted)), side)
+
+
+def _warp(pixels: Pixels, matrix: NDArray[np.float64], side: int) -> Pixels:
+    """Whatever lies outside the photo is black."""
+    # A warp only samples, so a large face is cut out larger and averaged down.
+    scale = np.sqrt(abs(np.linalg.det(matrix[:, :2])))
+    samples = max(1, int(1 / max(scale, 1 / _MOST_SAMPLES)))
+    enlarged = matrix * samples + (0, 0, (samples - 1) / 2)
+    crop = cv2.warpAffine(pixels, enlarged, (side * samples,) * 2)
+    return np.asarray(cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA))

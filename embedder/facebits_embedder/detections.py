@@ -6,6 +6,8 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from facebits_core.results import Box
+
 Points: TypeAlias = NDArray[np.float64]  # [points, 2], x then y, in pixels
 
 _CENTRE_WIDTH = 0.25  # of the photo's sides: this far off centre, a face counts as 0.6 of its size
@@ -27,6 +29,18 @@ class Detection(NamedTuple):
             return (points + shift + 0.5) * scale - 0.5  # a pixel's centre is what stays put
 
         return self._replace(corners=move(self.corners), landmarks=move(self.landmarks))
+
+
+class PoorFace(NamedTuple):
+    """A face that was turned away, since it would match other poor faces rather than its owner."""
+
+    box: Box
+    reason: str  # completes "the face is ...", as in "too blurred to recognise"
+    main: bool  # it was the photo's main face
+
+    def describe(self) -> str:
+        x, y, width, height = self.box
+        return f"the face of {width} x {height} pixels at ({x}, {y}) is {self.reason}."
 
 
 def rank(detections: list[Detection], width: int, height: int) -> tuple[list[Detection], bool]:

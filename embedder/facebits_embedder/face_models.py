@@ -2,72 +2,125 @@
 
 from __future__ import annotations
 
-import functools
-import math
 import os
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
+from facebits_core import limits
 from facebits_core.arrays import Embeddings
-from facebits_core.errors import InputError, PhotoError, UnavailableError
-from facebits_core.inputs import Photo
+from facebits_core.errors import InputError, PhotoError
+from facebits_core.inputs import Photo, Photos, as_photos, as_whole
 from facebits_core.results import Box
-from facebits_embedder.detections import Detection, rank
-from facebits_embedder.embedder import DEFAULT_MODEL
+from facebits_embedder.detections import PoorFace
+from facebits_embedder.embedder import DEFAULT_MODEL, Embedder
+from facebits_embedder.onnx_files import (
+    NetworkName,
+    check_alignment,
+    fetch_network,
+    find_network,
+    keep_network,
+)
+from facebits_embedder.parallel import attempt_each, map_ahead
 
 if TYPE_CHECKING:
-    from facebits_embedder.decoding import Picture, Pixels
+    from facebits_embedder.decoding import Pixels
+    from facebits_embedder.front_end import FrontEnd, Network
+
+Folder: TypeAlias = str | os.PathLike[str] | None  # None: FACEBITS_MODELS, or else the hub
 
 NO_FACE = "no face was found."
+DLIB_MODEL = "dlib"
 
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
+_KEPT_LOADED = 8  # models; a server may meet any number of networks
+_loaded: dict[tuple[str, Path | None], FaceModel] = {}  # the most recently used last
 _loading = threading.Lock()
 
 
-class FaceModel(Protocol):
-    """A detector, an alignment and a network that belong together. Any thread may call it."""
+@dataclass(frozen=True, eq=False)
+class FaceModel:
+    """A front end and a network that belong together. Any thread may use it."""
 
-    name: str
-    dimensions: int
-    detection_side: int  # pixels along a photo's longer side, past which `detect` gains nothing
-    crop_side: int
+    name: str  # what an embedder records as its model
+    front_end: FrontEnd
+    network: Network
 
-    def detect(self, pixels: Pixels) -> list[Detection]: ...
+    @property
+    def dimensions(self) -> int:
+        return self.network.dimensions
 
-    def align(self, pixels: Pixels, face: Detection) -> Pixels: ...
+    @property
+    def crop_side(self) -> int:
+        return self.network.side
 
-    def embed(self, crops: list[Pixels]) -> Embeddings: ...
+    def embed(self, images: Photos, threads: int | None = None) -> Embeddings:
+        """Each photo's main face."""
+        threads = limits.THREADS if threads is None else as_whole(threads, "threads", 1)
+        return embed_main_faces(self, as_photos(images), threads)
 
 
 class PhotoFaces(NamedTuple):
-    """The faces of one photo, the main one first. There may be none."""
+    """The usable faces of one photo, the most prominent first. There may be none."""
 
     embeddings: Embeddings
     boxes: list[Box]
     doubtful: bool  # another face is nearly as large and central as the main one
+    turned_away: list[PoorFace]  # in the same order
+
+    @property
+    def has_main_face(self) -> bool:
+        """If the main face was turned away, the first usable one is a bystander's."""
+        return bool(self.boxes) and not any(face.main for face in self.turned_away)
 
 
-def load_face_model(name: str, folder: str | os.PathLike[str] | None = None) -> FaceModel:
-    """Without a folder, the files come from FACEBITS_MODELS, or else from the hub."""
-    folder = folder or os.environ.get("FACEBITS_MODELS")
-    with _loading:
-        return _load(name, Path(folder).absolute() if folder else None)
+def load_face_model(
+    name: str | os.PathLike[str] = DEFAULT_MODEL,
+    folder: Folder = None,
+    network: bytes | None = None,
+    *,
+    alignment: str | None = None,
+) -> FaceModel:
+    """`name` is "sface", "dlib", an ONNX file, hf://OWNER/REPOSITORY/FILE.onnx or a model's `name`.
+
+    `network` is the content of the ONNX file that such a `name` stands for. `alignment` is for a
+    file, on disk or on the hub: "arcface" unless given, or "dlib".
+    """
+    name = os.fspath(name)
+    if _is_recorded(name):
+        if alignment is not None:
+            raise InputError(f"{name} has an alignment of its own. Only an ONNX file takes one.")
+        return _load_once(name, _as_folder(folder), network, name)
+    content = fetch_network(name)
+    pinned = NetworkName.of(content, alignment or "arcface")
+    model = _load_once(str(pinned), _as_folder(folder), content, name)
+    keep_network(pinned, content)
+    return model
 
 
-@functools.cache
-def _load(name: str, folder: Path | None) -> FaceModel:
-    if name != DEFAULT_MODEL:
-        raise UnavailableError(f'There is no face model "{name}". Photos need "{DEFAULT_MODEL}".')
-    from facebits_embedder.sface import SFace
+def face_model_of(embedder: Embedder, folder: Folder = None) -> FaceModel:
+    """An embedder may come from anyone, so its model's name is never taken for a path or URL."""
+    if embedder.model is None or not _is_recorded(embedder.model):
+        raise InputError(
+            f"The embedder is for {embedder.model or 'an unnamed model'}, which is no known face "
+            "model, so it takes no photos. Give embeddings from the model that it was fitted on, "
+            "or fit one with model=load_face_model(...).name."
+        )
+    model = load_face_model(embedder.model, folder, embedder.network)
+    if model.dimensions != embedder.dimensions:
+        raise InputError(
+            f"The embedder was fitted on embeddings of {embedder.dimensions:,} floats, but names "
+            f"{model.name}, which gives {model.dimensions:,}. So it takes no photos."
+        )
+    return model
 
-    return SFace(folder)
+
+def describe_network(network: bytes, alignment: str) -> str:
+    """The model name to record for an ONNX network."""
+    return str(NetworkName.of(network, alignment))
 
 
 def embed_photos(
@@ -75,13 +128,12 @@ def embed_photos(
 ) -> Iterator[PhotoFaces | InputError]:
     """Each photo's faces in turn, or why it cannot be read."""
 
-    def attempt(photo: Photo) -> PhotoFaces | InputError:
-        try:
-            return _embed_photo(model, photo, all_faces)
-        except InputError as error:
-            return error
+    def embed(photo: Photo) -> PhotoFaces:
+        crops, boxes, doubtful, turned_away = model.front_end.cut(photo, all_faces)
+        embeddings = _table(model, map(model.network.embed, crops))
+        return PhotoFaces(embeddings, boxes, doubtful, turned_away)
 
-    return _map_ahead(attempt, photos, threads)
+    return attempt_each(embed, photos, threads)
 
 
 def embed_main_faces(model: FaceModel, photos: list[Photo], threads: int) -> Embeddings:
@@ -92,13 +144,13 @@ def embed_main_faces(model: FaceModel, photos: list[Photo], threads: int) -> Emb
         if isinstance(faces, InputError):
             raise type(faces)(f"{name}: {faces}")
         if not faces.boxes:
-            raise PhotoError(f"{name}: {NO_FACE}")
+            raise PhotoError(f"{name}: {why_no_face(faces.turned_away)}")
         embeddings[row] = faces.embeddings[0]
     return embeddings
 
 
 def embed_aligned(model: FaceModel, crops: Sequence[Pixels], threads: int = 1) -> Embeddings:
-    """Embed faces that are already cut out as the model's `align` would cut them."""
+    """Embed faces that are already cut out as the model's front end would. None is turned away."""
     side = model.crop_side
     for row, crop in enumerate(crops):
         if crop.dtype != np.uint8 or crop.shape != (side, side, 3):
@@ -106,52 +158,62 @@ def embed_aligned(model: FaceModel, crops: Sequence[Pixels], threads: int = 1) -
                 f"crops[{row}] is {crop.dtype}{list(crop.shape)}, "
                 f"but {model.name} takes RGB crops, uint8[{side}, {side}, 3]."
             )
-    rows = list(_map_ahead(lambda crop: model.embed([crop]), crops, threads))
-    return np.array(rows, np.float32).reshape(len(crops), model.dimensions)
+    return _table(model, map_ahead(model.network.embed, crops, threads))
 
 
-def _embed_photo(model: FaceModel, photo: Photo, all_faces: bool) -> PhotoFaces:
-    from facebits_embedder.decoding import decode
+def aligned_crops(
+    photos: Iterable[Photo], alignment: str, side: int, folder: Folder, threads: int
+) -> Iterator[Pixels | InputError]:
+    """Each photo's main face as uint8[side, side, 3], or why there is none."""
+    from facebits_embedder import assembly
 
-    picture = decode(photo, model.detection_side)
-    height, width = picture.pixels.shape[:2]
-    faces, doubtful = rank(model.detect(picture.pixels), width, height)
-    faces = faces if all_faces else faces[:1]
-    boxes = [_box(face, picture) for face in faces]
+    check_alignment(alignment)
+    front_end = assembly.front_end(alignment, side, _as_folder(folder))
 
-    def crop(face: Detection) -> Pixels:
-        source = picture if face.side >= model.crop_side else in_full()
-        return model.align(source.pixels, face.moved(picture.reduction / source.reduction))
+    def cut(photo: Photo) -> Pixels:
+        found = front_end.cut(photo, all_faces=False)
+        if not found.crops:
+            raise PhotoError(why_no_face(found.turned_away))
+        return found.crops[0]
 
-    @functools.cache
-    def in_full() -> Picture:
-        """A small face needs the detail that decoding for detection left out."""
-        if picture.reduction == 1:
-            return picture
-        return decode(photo, math.ceil(max(width, height) * picture.reduction))
-
-    return PhotoFaces(model.embed([crop(face) for face in faces]), boxes, doubtful)
+    return attempt_each(cut, photos, threads)
 
 
-def _box(face: Detection, picture: Picture) -> Box:
-    height, width = picture.pixels.shape[:2]
-    corners = face.corners.clip(0, (width, height)) * picture.reduction
-    left, top, right, bottom = corners.round().astype(int).ravel().tolist()
-    return Box(left, top, right - left, bottom - top)
+def why_no_face(turned_away: list[PoorFace]) -> str:
+    return turned_away[0].describe() if turned_away else NO_FACE
 
 
-def _map_ahead(
-    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int
-) -> Iterator[_Result]:
-    """`map` on threads, only a little ahead of the reader, who may stop at any time."""
-    pool = ThreadPoolExecutor(threads, "facebits-photos")
-    pending: deque[Future[_Result]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 16 * threads:  # enough that one huge photo idles no thread
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+def _table(model: FaceModel, rows: Iterable[Embeddings]) -> Embeddings:
+    return np.array(list(rows), np.float32).reshape(-1, model.dimensions)
+
+
+def _is_recorded(name: str) -> bool:
+    return name in (DEFAULT_MODEL, DLIB_MODEL) or NetworkName.parse(name) is not None
+
+
+def _as_folder(folder: Folder) -> Path | None:
+    folder = folder or os.environ.get("FACEBITS_MODELS")
+    return Path(folder).absolute() if folder else None
+
+
+def _load_once(name: str, folder: Path | None, network: bytes | None, given: str) -> FaceModel:
+    with _loading:
+        model = _loaded.pop((name, folder), None) or _load(name, folder, network, given)
+        _loaded[name, folder] = model
+        if len(_loaded) > _KEPT_LOADED:
+            del _loaded[next(iter(_loaded))]
+        return model
+
+
+def _load(name: str, folder: Path | None, network: bytes | None, given: str) -> FaceModel:
+    from facebits_embedder import assembly
+
+    if name == DEFAULT_MODEL:
+        return FaceModel(name, *assembly.sface(folder))
+    if (pinned := NetworkName.parse(name)) is None:
+        return FaceModel(name, *assembly.dlib_resnet(folder))
+    if network is None:
+        network = find_network(pinned, folder)
+    elif describe_network(network, pinned.alignment) != name:
+        raise InputError(f"The embedder's network is not the one that it names, {name}.")
+    return FaceModel(name, *assembly.onnx(network, pinned.alignment, folder, given))

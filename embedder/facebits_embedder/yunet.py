@@ -1,5 +1,7 @@
 """Finding faces with YuNet, which sees those of about 10 to 300 pixels."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
 
@@ -16,8 +18,8 @@ _TIGHT_SHARE = 0.7  # of the photo's shorter side, from which a face has too lit
 
 
 class YuNet:
-    def __init__(self, weights: bytes) -> None:
-        model, no_config = np.frombuffer(weights, np.uint8), np.empty(0, np.uint8)
+    def __init__(self, weights: Path) -> None:
+        model, no_config = np.fromfile(weights, np.uint8), np.empty(0, np.uint8)
         self._nets = NetPool(
             lambda: cv2.FaceDetectorYN.create(
                 "onnx", model, no_config, (_COARSE_SIDE, _COARSE_SIDE), _LEAST_CONFIDENCE

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from facebits_core.errors import InputError, PhotoError, UnavailableError
+from facebits_core.errors import InputError, NotFoundError, PhotoError
 from facebits_embedder import alignment
 from facebits_embedder.face_models import (
+    aligned_crops,
     embed_aligned,
     embed_main_faces,
     embed_photos,
@@ -87,9 +88,9 @@ def test_an_error_names_the_photo(model, tmp_path):
         embed_main_faces(model, [tmp_path / "gone.jpg"], 2)
 
 
-def test_aligned_crops_skip_detection(model):
+def test_aligned_crops_skip_detection(model, models):
     pixels = np.asarray(hopper())
-    crop = model.align(pixels, model.detect(pixels)[0])
+    [crop] = aligned_crops([pixels], "arcface", 112, models, 1)
     assert (embed_aligned(model, [crop]) == embed_main_faces(model, [pixels], 1)).all()
     assert embed_aligned(model, []).shape == (0, 128)
     with pytest.raises(InputError, match=r"crops\[0\] is uint8\[256, 256, 3\]"):
@@ -111,7 +112,7 @@ def test_alignment_puts_the_landmarks_on_the_template(scale):
 
 
 def test_an_unknown_model_is_named():
-    with pytest.raises(UnavailableError, match='no face model "arcface"'):
+    with pytest.raises(NotFoundError, match='no face model "arcface"'):
         load_face_model("arcface")
 
 

@@ -8,12 +8,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from facebits_core.errors import UnavailableError
-from facebits_embedder.model_files import SFACE, YUNET, read_model_files
+from facebits_embedder.model_files import SFACE, YUNET, find_model_files
 
 
 def test_a_missing_file_names_both_files_and_the_option(tmp_path):
     with pytest.raises(UnavailableError) as raised:
-        read_model_files([YUNET, SFACE], tmp_path)
+        find_model_files([YUNET, SFACE], tmp_path)
     for words in (YUNET.name, SFACE.name, str(tmp_path), "--models", "FACEBITS_MODELS"):
         assert words in str(raised.value)
 
@@ -22,7 +22,7 @@ def test_a_missing_file_names_both_files_and_the_option(tmp_path):
 def test_a_file_of_either_name_is_checked(tmp_path, name):
     (tmp_path / name).write_text("version https://git-lfs.github.com/spec/v1")
     with pytest.raises(UnavailableError, match="SHA-256 differs"):
-        read_model_files([YUNET], tmp_path)
+        find_model_files([YUNET], tmp_path)
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def hub(tmp_path):
             self.wfile.write(self.body)
 
     def download():
-        script = "from facebits_embedder.model_files import *; read_model_files([YUNET], None)"
+        script = "from facebits_embedder.model_files import *; find_model_files([YUNET], None)"
         settings = {
             "PATH": os.environ["PATH"],
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
