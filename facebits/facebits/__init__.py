@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from facebits_core.filters import Filter
     from facebits_core.keys import Key
     from facebits_embedder.embedder import Embedder
+    from facebits_embedder.face_models import load_face_model
     from facebits_indexer.gallery import Gallery
 
-__all__ = ["Client", "Embedder", "FacebitsError", "Filter", "Gallery", "Key"]
+__all__ = ["Client", "Embedder", "FacebitsError", "Filter", "Gallery", "Key", "load_face_model"]
 
 # Loaded on first use, so that a client or `facebits --help` never waits for Numba or OpenCV.
 _HOMES = {
@@ -21,6 +22,7 @@ _HOMES = {
     "Filter": "facebits_core.filters",
     "Gallery": "facebits_indexer.gallery",
     "Key": "facebits_core.keys",
+    "load_face_model": "facebits_embedder.face_models",
 }
 
 

@@ -89,7 +89,7 @@ def _from_embeddings(generation: Generation, embeddings: ArrayLike) -> Codes:
 def _from_photos(
     generation: Generation, photos: list[inputs.Photo], models: Path | None, threads: int
 ) -> Codes:
-    from facebits_embedder.face_models import embed_main_faces, load_face_model  # loads OpenCV
+    from facebits_embedder.face_models import embed_main_faces, face_model_of  # loads OpenCV
 
     embedder = generation.embedder
     if embedder.model is None:
@@ -99,7 +99,7 @@ def _from_photos(
         )
     if not photos:
         return np.empty((0, embedder.bits // 8), np.uint8)
-    model = load_face_model(embedder.model, models)
+    model = face_model_of(embedder, models)
     return embedder.encode(embed_main_faces(model, photos, threads))
 
 

@@ -103,7 +103,7 @@ def _sources(
     probes: tuple[Path, ...], gallery: Gallery, reading: Reading, models: Path | None, threads: int
 ) -> Iterator[Source]:
     """Photos that follow each other make one source, so that they share the threads."""
-    from facebits_embedder.face_models import load_face_model
+    from facebits_embedder.face_models import face_model_of
     from facebits_indexer.ingest.adding import require_compatible
     from facebits_indexer.ingest.array_files import ArraySource, is_array_file
     from facebits_indexer.ingest.photo_files import PhotoFile, as_text
@@ -130,7 +130,7 @@ def _sources(
                     f'Gallery "{gallery.path}" was made for an unnamed face model, so it takes no '
                     "photos. Give embeddings from that model, as .npy or .npz."
                 )
-            model = load_face_model(gallery.embedder.model, models)
+            model = face_model_of(gallery.embedder, models)
             yield PhotoSource("the probes", photos, model, threads, faces="main")
 
 
