@@ -18,6 +18,7 @@ from facebits_embedder.binariser import Binariser
 from facebits_embedder.calibration import Calibration
 from facebits_embedder.fitting import calibrate, fit_frame, require_people
 from facebits_embedder.frame import Frame
+from facebits_embedder.quantiser import Quantiser
 
 DEFAULT_MODEL = "sface"
 DEFAULT_FILE = Path(__file__).with_name("default.safetensors")
@@ -26,7 +27,7 @@ DEFAULT_FILE = Path(__file__).with_name("default.safetensors")
 _ONE_PERSON_MEAN = 0.55
 _NETWORK = "facebits.network"
 
-_KINDS: dict[str, type[Binariser]] = {Frame.kind: Frame}
+_KINDS: dict[str, type[Binariser]] = {Frame.kind: Frame, Quantiser.kind: Quantiser}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,6 +67,26 @@ class Embedder:
         if model == DEFAULT_MODEL and np.linalg.norm(frame.mean) > _ONE_PERSON_MEAN:
             require_people(1, len(table))
         return cls.of(frame, table, model=model)
+
+    @classmethod
+    def classical(
+        cls,
+        embeddings: ArrayLike,
+        scheme: str,
+        bits: int | None = None,
+        *,
+        quantisation: str | None = None,
+        model: str | None = None,
+    ) -> Self:
+        """Like `fit`, by a scheme of Drozdowski et al.; without `bits`, four intervals a float."""
+        if model is not None:
+            check_name(model, "model")
+        table = as_embeddings(embeddings)
+        require_people(len(table), len(table))
+        length = None if bits is None else _as_bits(bits)
+        quantiser = Quantiser.fit(table, scheme, length, quantisation)
+        _as_bits(quantiser.bits)
+        return cls.of(quantiser, table, model=model)
 
     @classmethod
     def of(
