@@ -10,6 +10,8 @@ import click
 from facebits.commands.cluster import cluster
 from facebits.commands.demo import demo
 from facebits.commands.embed import embed
+from facebits.commands.evaluate import evaluate
+from facebits.commands.fit import fit
 from facebits.commands.housekeeping import build_index, purge, remove
 from facebits.commands.identify import identify
 from facebits.commands.index import index
@@ -55,7 +57,20 @@ def _drop_pending_output() -> None:
 @click.group(
     "facebits",
     cls=_Commands,
-    commands=[build_index, cluster, demo, embed, identify, index, info, purge, remove, serve],
+    commands=[
+        build_index,
+        cluster,
+        demo,
+        embed,
+        evaluate,
+        fit,
+        identify,
+        index,
+        info,
+        purge,
+        remove,
+        serve,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
     epilog="Exit codes: 0 done, 1 failed, 2 wrong usage, 3 done except for the items listed.",
 )

@@ -19,6 +19,11 @@ class Pairs(NamedTuple):
     mated: Flags
     folds: Rows
 
+    @property
+    def counts(self) -> tuple[int, int]:
+        """Of mated and of non-mated pairs."""
+        return int(self.mated.sum()), int((~self.mated).sum())
+
 
 class OpenSet(NamedTuple):
     gallery: Rows  # one face a subject
@@ -44,8 +49,7 @@ def draw_pairs(subjects: NDArray[Any], mated: int, non_mated: int, seed: int = 0
 
 def balanced_pairs(subjects: NDArray[Any], each: int = 50_000, seed: int = 0) -> Pairs:
     """Equally many mated and non-mated pairs, as Hmani et al. make them for MOBIO."""
-    mated = draw_pairs(subjects, each, each, seed).mated
-    each = int(min(mated.sum(), (~mated).sum()))
+    each = min(draw_pairs(subjects, each, each, seed).counts)
     return draw_pairs(subjects, each, each, seed)
 
 

@@ -1,0 +1,91 @@
+from pathlib import Path
+
+import click
+
+from facebits.commands import options
+from facebits.commands.output import count, print_line, replacing
+
+_SAMPLE = 1 << 16  # rows
+
+
+@click.command()
+@click.argument("source_path", metavar="SOURCE", type=options.PATH)
+@click.argument(
+    "out", metavar="OUT.safetensors", type=options.PATH, callback=options.ending_in(".safetensors")
+)
+@click.option(
+    "--scheme",
+    type=click.Choice(["frame", "boolean", "median", "dbr", "brgc", "lssc", "sparse"]),
+    default="frame",
+    help="The frame is by far the most accurate; the others are the classical schemes.",
+)
+@click.option(
+    "--quantisation",
+    type=click.Choice(["equal-width", "equal-probable"]),
+    help="How a classical scheme cuts each float's range.  [default: equal-width]",
+)
+@click.option(
+    "--bits",
+    type=int,
+    metavar="N",
+    help="The code length.  [default: 1024 for the frame, else four intervals a float]",
+)
+@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Picks the frame.")
+@click.option("--replace", is_flag=True, help="Overwrite OUT if it exists.")
+@options.models
+@options.threads
+def fit(
+    source_path: Path,
+    out: Path,
+    scheme: str,
+    quantisation: str | None,
+    bits: int | None,
+    seed: int,
+    replace: bool,
+    models: Path | None,
+    threads: int,
+) -> None:
+    """Fit an embedder in seconds, with no labels.
+
+    SOURCE is a .npy or .npz file of embeddings, or a folder of photos, of many people.
+    Use the result with index --embedder OUT.
+    """
+    import numpy as np
+
+    from facebits.commands.reading import Reading
+    from facebits_core.errors import ExistsError, InputError
+    from facebits_embedder.embedder import Embedder
+    from facebits_indexer.ingest.array_files import ArraySource, is_array_file
+    from facebits_indexer.ingest.batches import Source
+
+    if scheme == "frame" and quantisation:
+        raise click.UsageError("--quantisation is for the classical schemes. Give --scheme too.")
+    if out.exists() and not replace:
+        raise ExistsError(
+            f"{out} exists, and codes that it made need it. Add --replace if none do."
+        )
+    reading = Reading()
+    with replacing(out) as file:
+        source: Source = (
+            ArraySource(source_path)
+            if is_array_file(source_path)
+            else reading.photo_source(source_path, None, models, threads, None, None)
+        )
+        if source.holds_codes:
+            raise InputError(
+                f"{source.name} holds codes. Give the float embeddings that made them."
+            )
+        step = -(-source.items // _SAMPLE)
+        with reading.batches(source) as batches:
+            sample = np.concatenate([batch.values[::step].copy() for batch in batches])
+        reading.require_faces()
+        if scheme == "frame":
+            length = 1024 if bits is None else bits
+            embedder = Embedder.fit(sample, length, model=source.model, seed=seed)
+        else:
+            embedder = Embedder.classical(
+                sample, scheme, bits, quantisation=quantisation, model=source.model
+            )
+        file.write(embedder.to_bytes())
+    print_line(f"Wrote {out}: {embedder.bits:,} bits, fitted on {count(reading.faces, 'face')}.")
+    reading.finish()

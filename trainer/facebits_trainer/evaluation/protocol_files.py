@@ -1,0 +1,140 @@
+"""Reading the files that say what to compare: LFW's pairs, and a table of groups and sets."""
+
+import csv
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from facebits_core.errors import InputError, LimitError, NotFoundError
+from facebits_trainer.evaluation.protocols import FOLDS, Pairs, even_folds
+
+SETS = ("development", "evaluation")
+MAX_GROUPS = 100
+_SET_NAMES = {"dev": SETS[0], "eval": SETS[1]} | {name: name for name in SETS}
+_EXTENSION = re.compile(r"\.[A-Za-z]+$")
+
+
+class NamedPair(NamedTuple):
+    stored: str  # a photo's name, such as Ada_Lovelace_0001
+    probe: str
+    mated: bool
+    fold: int
+
+
+class Member(NamedTuple):
+    group: str | None
+    set: str | None  # one of SETS
+
+
+def read_pairs(path: Path) -> list[NamedPair]:
+    """A header `FOLDS PAIRS`, or `PAIRS` alone; then each fold's mated and non-mated pairs."""
+    rows = [(number, cells) for number, line in _lines(path) if (cells := _cells(line))]
+    header = rows[0][1] if rows else []
+    if not (1 <= len(header) <= 2 and all(map(_is_number, header))):
+        raise InputError(
+            f"{path} does not start like LFW's pairs.txt, with the number of folds and the "
+            "number of pairs of each kind in a fold, such as: 10 300"
+        )
+    folds, each = map(int, ["1", *header][-2:])
+    if len(rows) - 1 != 2 * folds * each:
+        raise InputError(
+            f"{path}: its first line promises {2 * folds * each:,} pairs, but {len(rows) - 1:,} "
+            "follow. Correct that line, or restore the file."
+        )
+    pairs = []
+    for position, (number, cells) in enumerate(rows[1:]):
+        fold, place = divmod(position, 2 * each)
+        mated = place < each
+        full = [*cells[:2], cells[0], *cells[2:]] if mated else cells
+        if len(full) != 4 or not all(map(_is_number, full[1::2])) or mated != (full[0] == full[2]):
+            form = "NAME NUMBER NUMBER" if mated else "NAME NUMBER OTHER_NAME NUMBER"
+            raise InputError(f"{path}, line {number}: a pair of the form {form} belongs here.")
+        stored, probe = (f"{full[at]}_{int(full[at + 1]):04d}" for at in (0, 2))
+        pairs.append(NamedPair(stored, probe, mated, fold))
+    return pairs
+
+
+def locate_pairs(named: list[NamedPair], ids: Iterable[str]) -> tuple[Pairs, list[str]]:
+    """The pairs whose photos are both among the faces, and the photos that are not."""
+    rows: dict[str, list[int]] = {}
+    for row, face in enumerate(ids):
+        rows.setdefault(_EXTENSION.sub("", face.rpartition("/")[2]), []).append(row)
+    photos = sorted({photo for pair in named for photo in pair[:2]})
+    if twice := [photo for photo in photos if len(rows.get(photo, ())) > 1]:
+        raise InputError(f"The pairs name {twice[0]}, and several faces have that name. Keep one.")
+    missing = [photo for photo in photos if photo not in rows]
+    kept = [pair for pair in named if pair.stored in rows and pair.probe in rows]
+    if 2 * len(kept) < len(named):
+        raise InputError(
+            f"{len(missing):,} of the {len(photos):,} photos that the pairs name are not among "
+            f"the faces, such as {missing[0]}. Files must be named as in LFW: NAME/NAME_0001.jpg."
+        )
+    table = [(*rows[pair.stored], *rows[pair.probe], pair.mated, pair.fold) for pair in kept]
+    stored, probes, same, folds = np.array(table, np.int64).reshape(-1, 4).T
+    mated = same.astype(bool)
+    if min(mated.sum(), (~mated).sum()) < FOLDS:
+        raise InputError(f"The pairs are too few: at least {FOLDS} of each kind are needed.")
+    if min(len(np.unique(folds[kind])) for kind in (mated, ~mated)) < 2:
+        folds = even_folds(mated)
+    return Pairs(stored, probes, mated, folds), missing
+
+
+def read_groups(path: Path) -> dict[str, Member]:
+    """By subject, from a CSV file with the columns subject and group, set or both."""
+    header: list[str] = []
+    members: dict[str, Member] = {}
+    for number, cells in _csv_rows(path):
+        if not header:
+            header = [cell.lower() for cell in cells]
+            if "subject" not in header or not {"group", "set"} & set(header):
+                raise InputError(
+                    f"{path}, line {number}: the first row must name the columns, with commas "
+                    "between them: subject, and group, set or both."
+                )
+            continue
+        where, fields = f"{path}, line {number}", dict(zip(header, cells, strict=False))
+        if not fields.get("subject") or any(cells[len(header) :]):
+            raise InputError(f"{where}: give a subject, and no more cells than there are columns.")
+        member = Member(fields.get("group") or None, _SET_NAMES.get(fields.get("set", "").lower()))
+        if "set" in header and member.set is None:
+            raise InputError(f"{where}: set must be {' or '.join(SETS)}.")
+        if members.setdefault(fields["subject"], member) != member:
+            raise InputError(f"{where}: an earlier row gives this subject another group or set.")
+    if not members:
+        raise InputError(f"{path} lists no subject.")
+    if len({member.group for member in members.values()} - {None}) > MAX_GROUPS:
+        raise LimitError(f"{path} has more than {MAX_GROUPS} groups. Merge some of them.")
+    return members
+
+
+def _cells(line: str) -> list[str]:
+    """Tabs let a name hold spaces."""
+    return [cell.strip() for cell in line.strip().split("\t")] if "\t" in line else line.split()
+
+
+def _is_number(cell: str) -> bool:
+    return cell.isdecimal() and len(cell) < 10
+
+
+def _csv_rows(path: Path) -> list[tuple[int, list[str]]]:
+    reader = csv.reader((line for _, line in _lines(path)), skipinitialspace=True, strict=True)
+    try:
+        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: not valid CSV: {error}.") from None
+    return [(number, cells) for number, cells in rows if any(cells)]
+
+
+def _lines(path: Path) -> list[tuple[int, str]]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return list(enumerate(file, 1))
+    except FileNotFoundError:
+        raise NotFoundError(f"{path}: there is no such file.") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as that.") from None
