@@ -56,15 +56,17 @@ def test_bad_pairs_are_refused_with_the_cause(saved, text, ids, message):
         locate_pairs(read_pairs(saved(text)), ids)
 
 
-def test_groups_are_read_as_a_spreadsheet_saves_them(saved):
-    text = '\ufeffSet,Note,Subject,Group\r\nDev,,007, "a, b"\r\n,,,\r\nevaluation,x,NA\r\n'
-    assert read_groups(saved(text)) == {"007": ("a, b", "development"), "NA": (None, "evaluation")}
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_groups_are_read_as_a_spreadsheet_saves_them(saved, delimiter):
+    text = '\ufeffSet|Note|Subject|Group\r\nDev||007| "a, b"\r\n|||\r\nevaluation|x|NA\r\n'
+    members = read_groups(saved(text.replace("|", delimiter)))
+    assert members == {"007": ("a, b", "development"), "NA": (None, "evaluation")}
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("subject;group\na;b", "with commas"),
+        ("name,sex\na,b", "must name the columns"),
         ("subject,group\n", "no subject"),
         ("subject,group\nSmith, John,male", "line 2: .* no more cells"),
         ("subject,set\na,dev\nb,test", "line 3: set must be"),

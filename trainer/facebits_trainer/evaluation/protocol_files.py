@@ -91,8 +91,8 @@ def read_groups(path: Path) -> dict[str, Member]:
             header = [cell.lower() for cell in cells]
             if "subject" not in header or not {"group", "set"} & set(header):
                 raise InputError(
-                    f"{path}, line {number}: the first row must name the columns, with commas "
-                    "between them: subject, and group, set or both."
+                    f"{path}, line {number}: the first row must name the columns: subject, and "
+                    "group, set or both."
                 )
             continue
         where, fields = f"{path}, line {number}", dict(zip(header, cells, strict=False))
@@ -120,7 +120,10 @@ def _is_number(cell: str) -> bool:
 
 
 def _csv_rows(path: Path) -> list[tuple[int, list[str]]]:
-    reader = csv.reader((line for _, line in _lines(path)), skipinitialspace=True, strict=True)
+    lines = [line for _, line in _lines(path)]
+    header = next((line for line in lines if line.strip()), "")
+    delimiter = max(",;\t", key=header.count)  # a spreadsheet's choice depends on its language
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
