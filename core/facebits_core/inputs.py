@@ -186,6 +186,15 @@ def as_share(value: object, what: str) -> float:
     return float(value)
 
 
+def as_score(value: object, what: str) -> float:
+    # A result's threshold is a little over 1 where nothing can pass.
+    if not isinstance(value, numbers.Real) or not -1 <= float(value) < 2:
+        raise InputError(
+            f"{what} is a score from -1 to 1, not {value!r}. A Hamming distance goes in as radius."
+        )
+    return float(value)
+
+
 def _plain_number(value: object) -> object:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()

@@ -61,11 +61,13 @@ class Matches:
 
 
 class Candidate(NamedTuple):
-    """A subject whom a probe may show, by that subject's nearest face."""
+    """A subject whom a probe may show, by that subject's best face."""
 
     subject: str
     id: str
-    distance: int
+    distance: int  # Hamming
+    score: float  # a cosine if re-scored, or else 1 - 2 * distance / bits
+    chance: float  # that a stranger's best candidate in the same search scores as high
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,9 +75,12 @@ class Identification:
     """Who each probe shows."""
 
     subjects: list[str | None]  # None: nobody passed the threshold
-    # Nearest first, passed or not. Past the threshold, only "exact" is sure to list the nearest.
+    # Best first, passed or not. Past the radius, only "exact" is sure to list the nearest.
     candidates: list[list[Candidate]]
-    threshold: int  # the largest Hamming distance that passes
+    threshold: float  # the least score that passes
+    # The largest Hamming distance that passes, or if re-scored, that was searched in full.
+    radius: int
+    rescored: bool  # photos and embeddings are, unless a radius decides
     method: str  # the search method that ran
 
 

@@ -6,6 +6,7 @@ A re-scored score is a cosine. Its angle, in whole steps, is a distance too: one
 import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -50,6 +51,7 @@ class Strangers:
         tail = (seen * measured + _USUAL_WEIGHT * _USUAL_TAIL) / (seen + _USUAL_WEIGHT)
         return replace(bulk, tail=tail)
 
+    @lru_cache(maxsize=64)  # noqa: B019 - an instance is three numbers
     def rarities(self, bits: int) -> NDArray[np.float64]:
         """For each distance from 0 to `bits`; it falls to 0."""
         independent = self.centre * (1 - self.centre) / bits  # the variance, were the bits so
@@ -60,6 +62,7 @@ class Strangers:
         nearer = np.logaddexp.accumulate(np.concatenate([[0], np.cumsum(steps)]))
         z = nearer[-1] - nearer
         rarities: NDArray[np.float64] = 2 * z / (1 + np.sqrt(1 + 4 * self.tail * z))
+        rarities.setflags(write=False)
         return rarities
 
     def distance_for(self, chance: float, bits: int) -> int:

@@ -1,37 +1,96 @@
-"""Keeps the threshold in step with a gallery, at no cost to most queries."""
+"""Keeps thresholds in step with a gallery, at no cost to most queries.
+
+A census is of a checkpoint a little before now, which is the same in every process. It is scaled to
+the subjects of now.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from facebits_core.arrays import Distances, Rows
+from facebits_indexer.scales import Scale, Scores
 from facebits_indexer.snapshot import Snapshot
-from facebits_indexer.thresholds import Census, take_census, threshold_for
+from facebits_indexer.store.environment import NO_SUBJECT
+from facebits_indexer.survey import Checkpoint, Survey, survey_at
+from facebits_indexer.thresholds import Curve, Pairs, Sample, false_matches
 
-_STEPS = 32  # a census is taken again each time the gallery changes by about one such part
+_STEPS = 32  # checkpoints are one or two such parts of the gallery apart
+_MIN_STEP_TO_LAG = 1024  # rows; a smaller gallery's census is too quick to prepare ahead
+_RANDOM_PAIRS = 1 << 14
 
 
-def threshold_at(snapshot: Snapshot, fpir: float, subjects: int, threads: int) -> int:
-    """The threshold for a search among that many of the gallery's subjects."""
-    return threshold_for(_census(snapshot, threads), fpir, subjects)
+@dataclass(frozen=True, eq=False)
+class Census:
+    subjects: int
+    false_matches: Curve
+    taken_after: int  # rows written and removed
+
+    def distance_for(self, fpir: float, subjects_searched: int) -> int:
+        """The largest distance that passes, or -1 where even equal codes are too likely."""
+        allowed = math.log(-math.log1p(-fpir) / self._growth(subjects_searched))
+        return int(self.false_matches.searchsorted(allowed, "right")) - 1
+
+    def chances(self, distances: Rows | Distances, subjects_searched: int) -> Scores:
+        """That a stranger's nearest face is within each distance."""
+        expected = np.exp(self.false_matches[distances]) * self._growth(subjects_searched)
+        chances: Scores = -np.expm1(-expected)
+        return chances
+
+    def _growth(self, subjects_searched: int) -> float:
+        return max(subjects_searched, 1) / max(self.subjects, 1)
 
 
-def _census(snapshot: Snapshot, threads: int) -> Census:
-    """The census of a slightly earlier moment, which is the same in every process."""
-    counts = snapshot.moment.counts
-    step = 1 << (snapshot.faces // _STEPS // 2).bit_length()
-    rows, removed = counts.rows - counts.rows % step, counts.removed - counts.removed % step
+def census_of(snapshot: Snapshot, scale: Scale, threads: int) -> Census:
+    changes = snapshot.rows + snapshot.moment.counts.removed
 
-    def take() -> Census:
-        flags = np.ones(counts.rows, bool)
-        flags[snapshot.removed_rows()[:removed]] = False
-        flags = flags[:rows]
-        subjects = snapshot.subject_numbers()[:rows]
-        live = np.flatnonzero(flags) if removed else None
-        return take_census(
-            subjects if live is None else subjects[live],
-            lambda places: snapshot.codes_at(places if live is None else live[places]),
-            snapshot.generation.embedder.calibration.hamming,
-            snapshot.store.settings.bits,
-            threads,
+    def take(checkpoint: Checkpoint, threads: int) -> Census:
+        survey = snapshot.generation.surveys.get(
+            checkpoint, partial(survey_at, snapshot, checkpoint, threads)
         )
+        curve = false_matches(_sample(snapshot, survey, scale), scale.strangers, scale.steps)
+        return Census(survey.subjects, curve, changes)
 
-    census: Census = snapshot.generation.censuses.get((rows, removed), take)
+    due, coming = _checkpoints(snapshot)
+    censuses = snapshot.generation.censuses
+    census: Census = censuses.get((due, type(scale)), partial(take, due, threads))
+    if coming != due and changes > census.taken_after:  # the gallery grows while it is searched
+        censuses.prepare((coming, type(scale)), partial(take, coming, 1))
     return census
+
+
+def _checkpoints(snapshot: Snapshot) -> tuple[Checkpoint, Checkpoint]:
+    """The one to use, and the latest, which takes over a little later."""
+    counts = snapshot.rows, snapshot.moment.counts.removed
+    step = 1 << (snapshot.faces // _STEPS).bit_length()
+    lag = step // 4 if step >= _MIN_STEP_TO_LAG else 0
+    due, coming = (
+        Checkpoint(*(max(0, count - behind) // step * step for count in counts))
+        for behind in (lag, 0)
+    )
+    return due, coming
+
+
+def _sample(snapshot: Snapshot, survey: Survey, scale: Scale) -> Sample:
+    probes, count = survey.neighbours.shape
+    rows = np.concatenate([survey.probes, survey.neighbours.ravel()])
+    unlabelled = snapshot.subject_numbers()[rows] == NO_SUBJECT
+    random = np.random.default_rng(0)
+    pairs = min(_RANDOM_PAIRS, 4 * probes * (probes - 1))
+    left = random.integers(max(probes, 1), size=pairs)
+    right = (left + random.integers(1, max(probes, 2), pairs)) % max(probes, 1)
+    left = np.concatenate([left, np.arange(probes).repeat(count)])
+    right = np.concatenate([right, np.arange(probes, len(rows))])
+    distances = scale.between(snapshot.codes_at(rows), left, right)
+
+    nearest = np.arange(pairs, len(left), max(count, 1))
+    if count:
+        nearest += distances[pairs:].reshape(probes, count).argmin(axis=1)
+    doubtful = unlabelled[left] | unlabelled[right]
+    return Sample(
+        *survey[:3],
+        Pairs(distances[:pairs], doubtful[:pairs]),
+        Pairs(distances[nearest], doubtful[nearest]),
+    )

@@ -1,32 +1,53 @@
 """From the faces that a user gives to codes as one gallery stores them."""
 
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from facebits_core import inputs
-from facebits_core.arrays import Codes
+from facebits_core.arrays import Codes, Embeddings
 from facebits_core.errors import InputError, WrongKeyError
 from facebits_core.keys import Key
 from facebits_indexer.generation import Generation
+from facebits_indexer.identification import Floats
+from facebits_indexer.scales import Rescored
 
 
-def plain_codes(
+class Plain(NamedTuple):
+    """Faces before the key."""
+
+    codes: Codes
+    embeddings: Embeddings | None  # unless they came as codes
+
+
+def plain_faces(
     generation: Generation,
     images: inputs.Photos | None,
     embeddings: ArrayLike | None,
     codes: ArrayLike | None,
     models: Path | None,
     threads: int,
-) -> Codes:
+) -> Plain:
     inputs.require_one_form(images, embeddings, codes)
+    if codes is not None:
+        return Plain(_from_codes(generation, inputs.as_codes(codes)), None)
     if images is not None:
-        return _from_photos(generation, inputs.as_photos(images), models, threads)
-    if embeddings is not None:
-        return _from_embeddings(generation, embeddings)
-    return _from_codes(generation, inputs.as_codes(cast(ArrayLike, codes)))
+        table = _from_photos(generation, inputs.as_photos(images), models, threads)
+    else:
+        table = _from_embeddings(generation, cast(ArrayLike, embeddings))
+    return Plain(generation.embedder.encode(table), table)
+
+
+def floats_of(generation: Generation, key: Key | None, faces: Plain) -> Floats | None:
+    if faces.embeddings is None:
+        return None
+    binariser, strangers = generation.embedder.binariser, generation.embedder.calibration.rescored
+    scale = Rescored(
+        strangers, lambda stored: binariser.reconstruct(unprotect(generation, key, stored))
+    )
+    return Floats(binariser.project(faces.embeddings), scale)
 
 
 def fingerprint(key: Key | None) -> str | None:
@@ -65,7 +86,7 @@ def _from_codes(generation: Generation, codes: Codes) -> Codes:
     return codes
 
 
-def _from_embeddings(generation: Generation, embeddings: ArrayLike) -> Codes:
+def _from_embeddings(generation: Generation, embeddings: ArrayLike) -> Embeddings:
     embedder = generation.embedder
     if not generation.store.settings.takes_embeddings:
         raise InputError(
@@ -76,19 +97,19 @@ def _from_embeddings(generation: Generation, embeddings: ArrayLike) -> Codes:
         )
     table = inputs.as_float_table(embeddings)
     if not len(table):
-        return np.empty((0, embedder.bits // 8), np.uint8)
+        return np.empty((0, embedder.dimensions), np.float32)
     if table.shape[1] != embedder.dimensions:
         model = f" ({embedder.model})" if embedder.model else ""
         raise InputError(
             f"The embeddings have {table.shape[1]} columns, but {_name(generation, 'gallery')} "
             f"was made for {embedder.dimensions}{model}. Index them into a new gallery."
         )
-    return embedder.encode(table)
+    return table
 
 
 def _from_photos(
     generation: Generation, photos: list[inputs.Photo], models: Path | None, threads: int
-) -> Codes:
+) -> Embeddings:
     from facebits_embedder.face_models import embed_main_faces, face_model_of  # loads OpenCV
 
     embedder = generation.embedder
@@ -98,9 +119,9 @@ def _from_photos(
             "Give embeddings from the model that it was fitted on."
         )
     if not photos:
-        return np.empty((0, embedder.bits // 8), np.uint8)
+        return np.empty((0, embedder.dimensions), np.float32)
     model = face_model_of(embedder, models)
-    return embedder.encode(embed_main_faces(model, photos, threads))
+    return embed_main_faces(model, photos, threads)
 
 
 def _name(generation: Generation, noun: str = "Gallery") -> str:

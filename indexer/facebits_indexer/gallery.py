@@ -25,7 +25,6 @@ from facebits_core.results import (
 )
 from facebits_embedder.embedder import Embedder
 from facebits_indexer import coding, identification, indexes, texts, writing
-from facebits_indexer.census import threshold_at
 from facebits_indexer.clustering import cluster_codes
 from facebits_indexer.generation import Generation, open_generation
 from facebits_indexer.searching import Searcher
@@ -114,7 +113,7 @@ class Gallery:
     ) -> Added:
         """Store the faces, all or none, before returning. A known id's face is replaced whole."""
         labels = writing.check_labels(ids, subjects, metadata, origins)
-        plain = self._plain(self._generation(), images, embeddings, codes)
+        plain = self._plain(self._generation(), images, embeddings, codes).codes
         inputs.require_count(plain, "faces", len(labels.ids))
         with self._folder.locked():
             snapshot = self._snapshot()
@@ -140,7 +139,7 @@ class Gallery:
     ) -> Neighbours:
         """Each probe's k nearest faces by Hamming distance."""
         k = inputs.as_k(k)
-        searcher, probes = self._prepare(images, embeddings, codes, among)
+        searcher, probes, _ = self._prepare(images, embeddings, codes, among)
         return searcher.nearest(probes, k, method)
 
     def range_search(
@@ -155,7 +154,7 @@ class Gallery:
     ) -> Matches:
         """Each probe's faces at a Hamming distance of `radius` or less."""
         radius = inputs.as_whole(radius, "radius", 0)
-        searcher, probes = self._prepare(images, embeddings, codes, among)
+        searcher, probes, _ = self._prepare(images, embeddings, codes, among)
         return searcher.within(probes, radius, method)
 
     def identify(
@@ -165,23 +164,21 @@ class Gallery:
         embeddings: ArrayLike | None = None,
         codes: ArrayLike | None = None,
         fpir: float = 0.001,
-        threshold: int | None = None,
+        threshold: float | None = None,
+        radius: int | None = None,
         k: int = 5,
         method: str = "auto",
         among: Filter | None = None,
     ) -> Identification:
-        """Name each probe's subject or nobody, and list its k nearest subjects.
+        """Name each probe's subject or nobody, and list its k best subjects.
 
-        `fpir` is the share of strangers who may be matched to somebody. A `threshold`, the largest
-        Hamming distance that passes, takes its place.
+        `fpir` is the share of strangers who may be matched to somebody. Its place is taken by a
+        `threshold`, the least score that passes, or a `radius`, the largest Hamming distance.
         """
-        k, fpir = inputs.as_k(k), inputs.as_share(fpir, "fpir")
-        searcher, probes = self._prepare(images, embeddings, codes, among)
-        if threshold is None:
-            threshold = threshold_at(searcher.snapshot, fpir, searcher.subjects(), self._threads)
-        else:
-            threshold = inputs.as_whole(threshold, "threshold", 0)
-        return identification.identify(searcher, probes, threshold, k, method)
+        k, demand = inputs.as_k(k), identification.as_demand(fpir, threshold, radius)
+        searcher, probes, plain = self._prepare(images, embeddings, codes, among)
+        floats = coding.floats_of(searcher.snapshot.generation, self._key, plain)
+        return identification.identify(searcher, probes, floats, demand, k, method)
 
     def cluster(self) -> Clusters:
         """Group the faces by person, from their codes alone."""
@@ -282,11 +279,11 @@ class Gallery:
         embeddings: ArrayLike | None,
         codes: ArrayLike | None,
         among: Filter | None,
-    ) -> tuple[Searcher, Codes]:
+    ) -> tuple[Searcher, Codes, coding.Plain]:
         snapshot = self._snapshot()
         plain = self._plain(snapshot.generation, images, embeddings, codes)
-        probes = coding.protect(snapshot.generation, self._key, plain)
-        return Searcher(snapshot, among, self._threads), probes
+        probes = coding.protect(snapshot.generation, self._key, plain.codes)
+        return Searcher(snapshot, among, self._threads), probes, plain
 
     def _plain(
         self,
@@ -294,8 +291,8 @@ class Gallery:
         images: inputs.Photos | None,
         embeddings: ArrayLike | None,
         codes: ArrayLike | None,
-    ) -> Codes:
-        return coding.plain_codes(
+    ) -> coding.Plain:
+        return coding.plain_faces(
             generation, images, embeddings, codes, self._models, self._threads
         )
 

@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ import lmdb
 import numpy as np
 
 from facebits_core.arrays import Words
-from facebits_core.errors import StorageError
+from facebits_core.errors import FacebitsError, StorageError
 from facebits_embedder.embedder import Embedder
 from facebits_indexer.mirror import FieldMirror, NameMirror, PlaneMirror, SubjectMirror, TextMirror
 from facebits_indexer.scan.planes import LANES, lane_mask, unmark
@@ -41,6 +42,16 @@ class Recent(Generic[Value]):
                 values.append(compute())
         return values[0]
 
+    def prepare(self, key: Hashable, compute: Callable[[], Value]) -> None:
+        """Start on a value in the background. If that fails, `get` tries again."""
+
+        def attempt() -> None:
+            with suppress(FacebitsError):
+                self.get(key, compute)
+
+        if key not in self._entries:
+            threading.Thread(target=attempt, name="facebits-prepare").start()
+
 
 @dataclass(frozen=True)
 class Moment:
@@ -64,7 +75,8 @@ class Generation:
         self.rows_by_id = NameMirror(store, store.ids)
         self.numbers_by_subject = NameMirror(store, store.subject_names)
         self.fields: Recent[FieldMirror] = Recent(16)
-        self.censuses: Recent[Any] = Recent(2)
+        self.surveys: Recent[Any] = Recent(2)
+        self.censuses: Recent[Any] = Recent(4)
         self._lock = threading.Lock()
         self._moment = Moment(-1, Counts(), lane_mask(np.zeros(0, bool)), {}, {})
 

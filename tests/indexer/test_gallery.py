@@ -100,7 +100,7 @@ class AgainstADictionary(RuleBasedStateMachine):
         assert as_pairs(found, rows) == ranked(probes, codes, 12, None, allowed)
         found = self.gallery.range_search(codes=probes, radius=60, among=among)
         assert as_pairs(found, rows) == ranked(probes, codes, None, 60, allowed)
-        result = self.gallery.identify(codes=probes, threshold=52, k=6, among=among)
+        result = self.gallery.identify(codes=probes, radius=52, k=6, among=among)
         for probe, pairs in enumerate(ranked(probes, codes, None, None, allowed)):
             best = {}
             for row, distance in pairs:
@@ -139,7 +139,7 @@ def test_a_subject_with_very_many_faces_does_not_hide_the_next(gallery):
     codes = np.zeros((3002, BITS // 8), np.uint8)
     codes[-2:, 0] = 1, 3
     gallery.add(map(str, range(3002)), codes=codes, subjects=["many"] * 3000 + ["next", "last"])
-    result = gallery.identify(codes=codes[0], k=3, threshold=0)
+    result = gallery.identify(codes=codes[0], k=3, radius=0)
     assert result.candidates == [[("many", "0", 0), ("next", "3000", 1), ("last", "3001", 2)]]
 
 

@@ -101,7 +101,7 @@ def test_changes_count_at_once_and_renumber_nothing(gallery, kind):
     gallery.add(["new", "gone"], codes=CODES[:2])
     gallery.remove("gone")
     probes = np.vstack([NEAR[:30], ~NEAR[10:20]])
-    result = gallery.identify(codes=probes, threshold=20, method=kind)
+    result = gallery.identify(codes=probes, radius=20, method=kind)
     assert result.subjects == ["new", *[None] * 19, *IDS[20:30], *IDS[10:20]]
     assert (result.method, index_file(gallery)) == (kind, file)
 

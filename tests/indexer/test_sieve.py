@@ -68,7 +68,7 @@ def test_a_sieved_answer_depends_on_neither_threads_nor_batch(crowd):
 
 def test_identify_scans_exactly_where_the_sieve_cannot_win(crowd):
     gallery, probes = crowd
-    assert gallery.identify(codes=probes[0], threshold=480).method == "exact"
+    assert gallery.identify(codes=probes[0], radius=480).method == "exact"
     assert gallery.identify(codes=probes[0], among=Filter(ids=["0", "9"])).method == "exact"
 
 

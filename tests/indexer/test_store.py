@@ -156,7 +156,7 @@ def test_a_flipped_bit_is_an_error_not_a_wrong_name(path, trace):
     file = data_file(path)
     file.write_bytes(file.read_bytes().replace(trace, trace[:-1] + bytes([trace[-1] ^ 1])))
     with Gallery.open(path) as gallery, pytest.raises(StorageError, match="damaged"):
-        gallery.identify(codes=CODES[5000], threshold=10)
+        gallery.identify(codes=CODES[5000], radius=10)
 
 
 @pytest.mark.parametrize("share", [0, 0.001, 0.5, 0.99])

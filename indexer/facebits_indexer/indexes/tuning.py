@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from facebits_core.arrays import Codes, Distances, Flags
-from facebits_indexer.census import threshold_at
+from facebits_indexer.census import census_of
 from facebits_indexer.indexes.ready import Ready
 from facebits_indexer.indexes.second_photos import second_photos
+from facebits_indexer.scales import hamming_scale
 from facebits_indexer.scan import Ask
 from facebits_indexer.snapshot import Snapshot
 
@@ -22,7 +23,8 @@ _CROWD = 4096
 
 def tune(ready: Ready, snapshot: Snapshot, recall: float, threads: int) -> tuple[int, float]:
     """The effort, and the recall that it has on fresh probes."""
-    radius = max(0, threshold_at(snapshot, _FPIR, snapshot.count_subjects(), threads))
+    census = census_of(snapshot, hamming_scale(snapshot.generation.embedder), threads)
+    radius = max(0, census.distance_for(_FPIR, snapshot.count_subjects()))
     count = int(np.clip(_MISSES_SEEN / (1 - recall), *_PROBES))
 
     def missed(probes: Codes, distances: Distances, effort: int) -> Flags:

@@ -79,6 +79,7 @@ class Store:
                 self.put_fact(txn, "settings", new[0]._asdict())
                 self.put_fact(txn, "counts", Counts()._asdict())
                 self.put_fact(txn, "indexes", {})
+                self.put_fact(txn, "survey", None)
                 txn.put(b"embedder", seal(new[1]), db=self._facts)
         with self.reading() as txn:
             self.settings = Settings(**self.fact(txn, "settings"))

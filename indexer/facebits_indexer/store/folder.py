@@ -68,10 +68,10 @@ class Folder:
         return total
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, wait: bool = True) -> Iterator[None]:
         """Exclude other writers, in any thread or process. The kernel frees a dead one's lock."""
         with self.explained(), open(self.path / _LOCK, "a", opener=private) as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
             try:
                 yield
             finally:
