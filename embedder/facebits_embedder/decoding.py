@@ -2,7 +2,6 @@
 
 import io
 import os
-import stat
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +14,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from facebits_core import limits
 from facebits_core.errors import FacebitsError, LimitError, PhotoError
 from facebits_core.inputs import Photo
+from facebits_core.photo_files import checked_size, reading_photo
 
 Pixels: TypeAlias = NDArray[np.uint8]  # RGB, [height, width, 3]
 
@@ -73,19 +73,9 @@ def decode(photo: Photo, least_side: int) -> Picture:
 
 
 def _open(photo: str | os.PathLike[str] | bytes) -> BinaryIO:
-    if isinstance(photo, bytes):
-        _check_bytes(len(photo))
-        return io.BytesIO(photo)
-    if "\0" in os.fspath(photo):
-        raise PhotoError("a path cannot hold a NUL character.")
-    try:
-        status = Path(photo).stat()
-        if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
-            raise PhotoError("not an ordinary file.")
-        _check_bytes(status.st_size)
-        return Path(photo).open("rb")
-    except OSError as error:
-        raise PhotoError(f"cannot be read: {error.strerror}.") from None
+    checked_size(photo)
+    with reading_photo():
+        return io.BytesIO(photo) if isinstance(photo, bytes) else Path(photo).open("rb")
 
 
 def _decode_file(file: BinaryIO, least_side: int) -> Picture:
@@ -124,13 +114,6 @@ def _why_unidentified(file: BinaryIO) -> str:
     if "HEIF" not in _FORMATS and file.read(8).startswith(_HEIF_BRANDS):
         return 'HEIC photos need the "heic" extra: pip install ".[heic]" in the facebits folder.'
     return "not a readable JPEG, PNG, WebP, HEIC, AVIF, TIFF, BMP, GIF or PNM photo."
-
-
-def _check_bytes(size: int) -> None:
-    if size > limits.MAX_PHOTO_BYTES:
-        raise LimitError(
-            f"{size:,} bytes; the limit is {limits.MAX_PHOTO_BYTES:,} (FACEBITS_MAX_PHOTO_BYTES)."
-        )
 
 
 def _check_size(width: int, height: int) -> None:

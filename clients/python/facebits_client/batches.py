@@ -2,7 +2,6 @@
 
 import os
 import re
-import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,9 +10,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from facebits_core import limits
 from facebits_core.arrays import Bytes, Codes, Embeddings
-from facebits_core.errors import InputError, LimitError, PhotoError
+from facebits_core.errors import InputError
 from facebits_core.inputs import (
     Photo,
     Photos,
@@ -22,6 +20,7 @@ from facebits_core.inputs import (
     as_photos,
     require_one_form,
 )
+from facebits_core.photo_files import checked_size, reading_photo
 from facebits_proto import gallery_pb2 as pb
 from facebits_proto.arguments import write_photos
 from facebits_proto.arrays import pack
@@ -85,30 +84,20 @@ class Batch:
 def _size(photo: Photo) -> int:
     if isinstance(photo, bytes | np.ndarray):
         return len(photo) if isinstance(photo, bytes) else photo.nbytes
-    with _reading(photo):
-        status = Path(photo).stat()
-    if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
-        raise PhotoError(f"{photo}: not an ordinary file.")
-    if status.st_size > limits.MAX_PHOTO_BYTES:
-        raise LimitError(
-            f"{photo}: {status.st_size:,} bytes; the limit is {limits.MAX_PHOTO_BYTES:,} "
-            "(FACEBITS_MAX_PHOTO_BYTES)."
-        )
-    return status.st_size
+    with _naming(photo):
+        return checked_size(photo)
 
 
 def _content(photo: Photo) -> bytes | Bytes:
     if isinstance(photo, bytes | np.ndarray):
         return photo
-    with _reading(photo):
+    with _naming(photo), reading_photo():
         return Path(photo).read_bytes()
 
 
 @contextmanager
-def _reading(path: str | os.PathLike[str]) -> Iterator[None]:
+def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        raise PhotoError(f"{path}: cannot be read: {error.strerror}.") from None
-    except ValueError:
-        raise PhotoError(f"{path}: a path cannot hold a NUL character.") from None
+    except InputError as error:
+        raise type(error)(f"{path}: {error}") from None
