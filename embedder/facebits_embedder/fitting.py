@@ -15,6 +15,9 @@ _SAMPLE = 4096  # faces; all their pairs are compared
 _ROWS_AT_ONCE = 256
 _PHOTOS_COUNTED = 8  # of one person; were it 1, a hard photo would weigh as a whole person
 _PAIRS_IN_TAIL = 60
+_TAIL_CHANCES = (3e-5, 0.01)
+_EVIDENT_COSINE = 0.62  # about half of all mates are nearer, and hardly any look-alikes
+_FEW_MATES = 0.005  # evident ones a face
 _MATE_SQUARE = 0.55  # mates' squared distance is mostly under this share of strangers'
 _MATE_SPREADS = 4.5  # hardly any strangers' cosine is this many deviations above the median
 
@@ -34,19 +37,21 @@ def calibrate(
     sample = unit_rows(embeddings[picked])
     if subjects is None:
         weights = _share_of_person(sample)
-        mates = _likely_mates(unit_rows(sample - weights @ sample / weights.sum()), weights)
+        mates, certain = _likely_mates(
+            unit_rows(sample - weights @ sample / weights.sum()), weights
+        )
     else:
         owners = np.unique(np.asarray(subjects)[picked], return_inverse=True)[1]
-        mates = owners[:, None] == owners
+        mates, certain = owners[:, None] == owners, True
     photos = mates.sum(axis=1)
     require_people(round((1 / photos).sum(), 3), len(embeddings))
-    weights = 1 / np.maximum(photos, _PHOTOS_COUNTED if subjects is None else 1)
+    weights = 1 / np.maximum(photos, 1 if certain else _PHOTOS_COUNTED)
     people = float(weights.sum() ** 2 / (weights**2 @ photos))  # 1 / P(two faces are mates)
-    if subjects is None:  # any deeper, the mates that were missed would outnumber the look-alikes
-        chance, pairs = 0.5 / people, people**2 / 2
-    else:
+    if certain:
         pairs = people * len(sample) / 2
-        chance = min(0.01, _PAIRS_IN_TAIL / pairs)
+        chance = float(np.clip(_PAIRS_IN_TAIL / pairs, *_TAIL_CHANCES))
+    else:  # any deeper, the mates that were missed would outnumber the look-alikes
+        chance, pairs = 0.5 / people, people**2 / 2
     return measure(binariser, sample, mates, weights, chance, pairs)
 
 
@@ -72,8 +77,13 @@ def _share_of_person(sample: Embeddings) -> NDArray[np.float32]:
     return weights
 
 
-def _likely_mates(directions: Embeddings, weights: NDArray[np.float32]) -> Flags:
+def _likely_mates(directions: Embeddings, weights: NDArray[np.float32]) -> tuple[Flags, bool]:
+    """And whether that is certain, as it is where next to nobody has a second photo."""
     cosines = directions @ directions.T
+    np.fill_diagonal(cosines, 1)
+    evident = cosines > _EVIDENT_COSINE
+    if np.count_nonzero(evident) <= (1 + _FEW_MATES) * len(cosines):
+        return evident, True
     median = _quantile_of_pairs(cosines, weights, 0.5)
     spread = np.sqrt(2 * weights @ np.square(np.minimum(cosines - median, 0)) @ weights)
     level = min(median + _MATE_SPREADS * spread / weights.sum(), 0.9999)
@@ -82,7 +92,7 @@ def _likely_mates(directions: Embeddings, weights: NDArray[np.float32]) -> Flags
     means = unit_rows(mates.astype(np.float32) @ directions)
     mates |= means @ means.T > level
     np.fill_diagonal(mates, True)
-    return mates
+    return mates, False
 
 
 def _quantile_of_pairs(

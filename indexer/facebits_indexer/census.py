@@ -55,9 +55,9 @@ def census_of(snapshot: Snapshot, scale: Scale, threads: int) -> Census:
 
     due, coming = _checkpoints(snapshot)
     censuses = snapshot.generation.censuses
-    census: Census = censuses.get((due, type(scale)), partial(take, due, threads))
+    census: Census = censuses.get((due, scale.rescored), partial(take, due, threads))
     if coming != due and changes > census.taken_after:  # the gallery grows while it is searched
-        censuses.prepare((coming, type(scale)), partial(take, coming, 1))
+        censuses.prepare((coming, scale.rescored), partial(take, coming, 1))
     return census
 
 

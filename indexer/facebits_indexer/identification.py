@@ -58,9 +58,8 @@ def identify(
         best[0].subject if best and best[0].score >= search.threshold else None
         for best in candidates
     ]
-    rescored = search.floats is not None
     return Identification(
-        subjects, candidates, search.threshold, search.radius, rescored, search.method
+        subjects, candidates, search.threshold, search.radius, search.scale.rescored, search.method
     )
 
 

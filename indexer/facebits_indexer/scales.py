@@ -20,6 +20,8 @@ _PAIRS_AT_ONCE = 1024
 class Scale:
     """By Hamming distance, where a score is 1 - 2 * distance / bits."""
 
+    rescored = False
+
     def __init__(self, strangers: Strangers, steps: int) -> None:
         self.strangers, self.steps = strangers, steps  # `steps` is the largest distance
 
@@ -48,6 +50,8 @@ class Scale:
 
 class Rescored(Scale):
     """By the cosine between a probe's floats and what a code decodes to."""
+
+    rescored = True
 
     def __init__(self, strangers: Strangers, reconstruct: Callable[[Codes], Embeddings]) -> None:
         super().__init__(strangers, ANGLE_STEPS)
@@ -81,4 +85,4 @@ def _hamming_scores(bits: int) -> Scores:
 @cache
 def _cosines() -> Scores:
     cosines = np.cos(np.linspace(0, np.pi, ANGLE_STEPS + 1))
-    return np.ceil(cosines * 10**_DECIMALS) / 10**_DECIMALS
+    return np.ceil(cosines * 10.0**_DECIMALS) / 10.0**_DECIMALS

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from facebits_core.arrays import Flags, Rows
 from facebits_core.errors import StorageError
 from facebits_indexer.scan import Ask
-from facebits_indexer.scan.planes import LANES, lane_mask
+from facebits_indexer.scan.planes import LANES, blocks_for, lane_mask
 from facebits_indexer.snapshot import Snapshot
 from facebits_indexer.store.environment import NO_SUBJECT
 from facebits_indexer.store.folder import Folder
@@ -77,9 +77,8 @@ def _take(snapshot: Snapshot, live: Flags, threads: int) -> Survey:
     wanted = int(np.clip(_BITS_COMPARED // bits // max(faces, 1), _MIN_PROBES, _MAX_PROBES))
     probes = _one_face_each(numbers, live, wanted)
     blocks_apart = max(1, round(wanted * faces * bits / _BITS_COMPARED))
-    searchable = (
-        live & (np.arange(-(-len(live) // LANES)) % blocks_apart == 0).repeat(LANES)[: len(live)]
-    )
+    blocks = np.arange(blocks_for(len(live))) % blocks_apart == 0
+    searchable = live & blocks.repeat(LANES)[: len(live)]
 
     def without(held: Rows) -> Flags:
         gone = np.zeros(names + 1, bool)

@@ -107,7 +107,7 @@ class AgainstADictionary(RuleBasedStateMachine):
                 subject = self.faces[ids[row]][1] or ids[row]
                 best.setdefault(subject, (subject, ids[row], distance))
             expected = list(best.values())[:6]
-            assert result.candidates[probe] == expected
+            assert [candidate[:3] for candidate in result.candidates[probe]] == expected
             passed = expected and expected[0][2] <= 52
             assert result.subjects[probe] == (expected[0][0] if passed else None)
 
@@ -140,7 +140,8 @@ def test_a_subject_with_very_many_faces_does_not_hide_the_next(gallery):
     codes[-2:, 0] = 1, 3
     gallery.add(map(str, range(3002)), codes=codes, subjects=["many"] * 3000 + ["next", "last"])
     result = gallery.identify(codes=codes[0], k=3, radius=0)
-    assert result.candidates == [[("many", "0", 0), ("next", "3000", 1), ("last", "3001", 2)]]
+    best = [candidate[:3] for candidate in result.candidates[0]]
+    assert best == [("many", "0", 0), ("next", "3000", 1), ("last", "3001", 2)]
 
 
 def test_a_narrow_filter_gives_the_same_answers_before_and_after_its_codes_are_copied(gallery):

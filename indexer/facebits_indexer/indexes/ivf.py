@@ -136,7 +136,7 @@ def _visits(lists: Rows, first_blocks: Rows) -> tuple[Rows, Rows]:
             spans[used, 2], spans[used, 3] = starts[number], starts[number + 1]
             used += 1
     members = np.empty(lists.size, np.int64)
-    for (probe, _), number in np.ndenumerate(lists):
-        members[starts[number]] = probe
-        starts[number] += 1
+    for (probe, _), visited in np.ndenumerate(lists):
+        members[starts[visited]] = probe
+        starts[visited] += 1
     return spans[:used], members
