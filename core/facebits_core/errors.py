@@ -1,5 +1,11 @@
 """Every error that a user can cause. A message says what was wrong, where, and what to do."""
 
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # `facebits --help` must not wait for NumPy
+    from facebits_core.results import Conflict
+
 
 class FacebitsError(Exception):
     """The base of all facebits errors."""
@@ -18,11 +24,19 @@ class LimitError(InputError):
 
 
 class NotFoundError(FacebitsError, LookupError):
-    """There is no such gallery, face or file."""
+    """There is no such gallery, face, subject or file."""
 
 
 class ExistsError(FacebitsError):
-    """Something is already where a gallery or a key was to be created."""
+    """Something is already where a gallery, a key, a subject or a face was to be created."""
+
+
+class DuplicateError(ExistsError):
+    """An enrolment was refused, because some of its faces are there as other subjects."""
+
+    def __init__(self, message: str, conflicts: Iterable["Conflict"] = ()) -> None:
+        super().__init__(message)
+        self.conflicts = list(conflicts)
 
 
 class WrongKeyError(FacebitsError):

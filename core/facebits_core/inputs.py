@@ -5,7 +5,7 @@ import numbers
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,9 +23,16 @@ Subjects: TypeAlias = str | Iterable[str | None]
 Metadata: TypeAlias = Mapping[str, Any] | Iterable[Mapping[str, Any] | None]
 
 
-def require_one_form(images: object, embeddings: object, codes: object) -> None:
-    if (images is not None) + (embeddings is not None) + (codes is not None) != 1:
-        raise InputError("Give the faces as exactly one of images=, embeddings= and codes=.")
+class Demand(NamedTuple):
+    """What passes. A threshold or a radius takes the place of the rate."""
+
+    fpir: float  # of a verification, which searches one subject, it is the FMR
+    threshold: float | None
+    radius: int | None
+
+    @property
+    def rescores(self) -> bool:
+        return self.radius is None
 
 
 def as_photos(images: Photos) -> list[Photo]:
@@ -46,6 +53,11 @@ def as_photos(images: Photos) -> list[Photo]:
                 "Give a path, a file's bytes, or RGB pixels as a NumPy array."
             )
     return photos
+
+
+def photo_name(photo: Photo, position: int) -> str:
+    """For messages."""
+    return str(photo) if isinstance(photo, str | os.PathLike) else f"images[{position}]"
 
 
 def as_float_table(embeddings: ArrayLike) -> Embeddings:
@@ -193,6 +205,18 @@ def as_score(value: object, what: str) -> float:
             f"{what} is a score from -1 to 1, not {value!r}. A Hamming distance goes in as radius."
         )
     return float(value)
+
+
+def as_demand(
+    rate: float, threshold: float | None, radius: int | None, what: str = "fpir"
+) -> Demand:
+    if threshold is not None and radius is not None:
+        raise InputError("Give a threshold or a radius, not both.")
+    return Demand(
+        as_share(rate, what),
+        None if threshold is None else as_score(threshold, "threshold"),
+        None if radius is None else as_whole(radius, "radius", 0),
+    )
 
 
 def _plain_number(value: object) -> object:

@@ -154,3 +154,12 @@ def require_key(key: object) -> Key:
     if not isinstance(key, Key):
         raise InputError(f"key must be a Key, not {type(key).__name__}. See Key.load.")
     return key
+
+
+def as_key(key: Key | None) -> Key | None:
+    return None if key is None else require_key(key)
+
+
+def key_and_label(key: Key | KeyLabel | None) -> tuple[Key | None, KeyLabel | None]:
+    """For a new gallery, whose key may be withheld."""
+    return (None, key) if isinstance(key, KeyLabel | None) else (require_key(key), key.label)

@@ -1,7 +1,7 @@
 """What a gallery returns, in process and over gRPC alike."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,6 +84,49 @@ class Identification:
     method: str  # the search method that ran
 
 
+class TurnedAway(NamedTuple):
+    """A face that is too poor to be identified."""
+
+    box: Box
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class GroupPhoto(Identification):
+    """Who is in a photo. Each box is a probe, the most prominent first."""
+
+    boxes: list[Box]
+    turned_away: list[TurnedAway]
+    picture: bytes | None = field(repr=False)  # a JPEG file, if one was asked for
+
+    @classmethod
+    def of(
+        cls, who: Identification, boxes: list[Box], poor: list[TurnedAway], picture: bytes | None
+    ) -> Self:
+        inherited = {each.name: getattr(who, each.name) for each in fields(who)}
+        return cls(**inherited, boxes=boxes, turned_away=poor, picture=picture)
+
+
+@dataclass(frozen=True, slots=True)
+class Verification:
+    """Whether each probe shows whom it claims to. It is true if there are probes, and all do."""
+
+    matches: list[bool]
+    candidates: list[Candidate]  # the subjects claimed
+    thresholds: list[float]  # the least score that passes, which rises with a subject's faces
+    rescored: bool
+
+    def __bool__(self) -> bool:
+        return bool(self.matches) and all(self.matches)
+
+
+class Conflict(NamedTuple):
+    """A face that was not enrolled, and the other subject whom it shows."""
+
+    id: str
+    match: Candidate
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Clusters:
     """Every face once. Faces with one label are one person; label 0 is the largest group."""
@@ -113,6 +156,7 @@ class GalleryInfo:
     model: str | None  # None: the embedder is for no known face model, so it takes no photos
     takes_embeddings: bool
     key_fingerprint: str | None
+    key_salt: str | None  # of a key made from a password
     format_version: int
     disk_bytes: int
     indexes: tuple[IndexInfo, ...]

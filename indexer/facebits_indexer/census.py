@@ -15,7 +15,7 @@ from facebits_indexer.scales import Scale, Scores
 from facebits_indexer.snapshot import Snapshot
 from facebits_indexer.store.environment import NO_SUBJECT
 from facebits_indexer.survey import Checkpoint, Survey, survey_at
-from facebits_indexer.thresholds import Curve, Pairs, Sample, false_matches
+from facebits_indexer.thresholds import Curve, Pairs, Sample, false_matches, one_to_one
 
 _STEPS = 32  # checkpoints are one or two such parts of the gallery apart
 _MIN_STEP_TO_LAG = 1024  # rows; a smaller gallery's census is too quick to prepare ahead
@@ -26,6 +26,7 @@ _RANDOM_PAIRS = 1 << 14
 class Census:
     subjects: int
     false_matches: Curve
+    one_to_one: Curve  # the same, for a search of one face
     taken_after: int  # rows written and removed
 
     def distance_for(self, fpir: float, subjects_searched: int) -> int:
@@ -50,8 +51,9 @@ def census_of(snapshot: Snapshot, scale: Scale, threads: int) -> Census:
         survey = snapshot.generation.surveys.get(
             checkpoint, partial(survey_at, snapshot, checkpoint, threads)
         )
-        curve = false_matches(_sample(snapshot, survey, scale), scale.strangers, scale.steps)
-        return Census(survey.subjects, curve, changes)
+        evidence = _sample(snapshot, survey, scale), scale.strangers, scale.steps
+        curve = false_matches(*evidence)
+        return Census(survey.subjects, curve, one_to_one(*evidence, curve), changes)
 
     due, coming = _checkpoints(snapshot)
     censuses = snapshot.generation.censuses

@@ -9,28 +9,35 @@ from numpy.typing import ArrayLike
 
 from facebits_core import inputs, limits
 from facebits_core.arrays import Codes
-from facebits_core.errors import InputError, StateError, StorageError
+from facebits_core.errors import InputError
 from facebits_core.filters import Filter
-from facebits_core.keys import Key
+from facebits_core.forms import Embedded, Given, claims, given, given_photo
+from facebits_core.keys import Key, KeyChange, KeyLabel, Protected, as_key, key_and_label
 from facebits_core.results import (
     Added,
     Clusters,
     Face,
     GalleryInfo,
+    GroupPhoto,
     Identification,
     IndexInfo,
     Matches,
     Neighbours,
     Origin,
+    Verification,
 )
 from facebits_embedder.embedder import Embedder
-from facebits_indexer import coding, identification, indexes, texts, writing
+from facebits_indexer import coding, enrolment, indexes, texts, verification, writing
+from facebits_indexer import subjects as people
 from facebits_indexer.clustering import cluster_codes
-from facebits_indexer.generation import Generation, open_generation
+from facebits_indexer.handle import Handle
+from facebits_indexer.identification import identify
+from facebits_indexer.scan.planes import marked
 from facebits_indexer.searching import Searcher
+from facebits_indexer.selection import select
 from facebits_indexer.snapshot import Snapshot
 from facebits_indexer.store.environment import Settings, Store
-from facebits_indexer.store.folder import FORMAT_VERSION, Folder, Stamp
+from facebits_indexer.store.folder import FORMAT_VERSION, Folder
 
 StrPath = str | os.PathLike[str]
 
@@ -42,27 +49,25 @@ def is_gallery(path: StrPath) -> bool:
 class Gallery:
     """Faces in a folder on disk. Threads may share a handle, and processes a gallery.
 
-    Faces go in as exactly one of `images=` (each photo's main face), `embeddings=` and `codes=`.
+    Faces go in as exactly one of `images=` (each photo's main face), `embeddings=`, `codes=` and
+    `protected=`. Probes may also be `stored=` faces, by id; each is left out of its own answer.
     """
 
     def __init__(
         self, path: StrPath, key: Key | None, models: StrPath | None, threads: int | None
     ) -> None:
         """Use `create` or `open`."""
-        self._folder = Folder(Path(path))
-        self.path = self._folder.path
-        self._key = _as_key(key)
         self._models = None if models is None else Path(models)
         self._threads = _as_threads(threads)
-        self._current: tuple[Stamp, Generation] | None = self._open_current()
-        coding.check_key(self._current[1], key, needed=False)
+        self._handle = Handle(Path(path), as_key(key))
+        self.path = self._handle.folder.path
 
     @classmethod
     def create(
         cls,
         path: StrPath,
         embedder: Embedder | None = None,
-        key: Key | None = None,
+        key: Key | KeyLabel | None = None,
         *,
         bits: int | None = None,
         models: StrPath | None = None,
@@ -71,13 +76,15 @@ class Gallery:
         """Make an empty gallery.
 
         Unless an embedder is named, it has the default one, of `bits`, and takes no embeddings.
+        Given a key's `label` in place of the key, this handle takes only protected codes.
         """
         if not isinstance(embedder, Embedder | None):
             raise InputError(f"embedder must be an Embedder, not {type(embedder).__name__}.")
         chosen = embedder or (Embedder.default() if bits is None else Embedder.default(bits))
         if bits not in (None, chosen.bits):
             raise InputError(f"The embedder makes {chosen.bits:,} bits. Leave out bits=.")
-        settings = Settings(chosen.bits, embedder is not None, coding.fingerprint(_as_key(key)))
+        key, label = key_and_label(key)
+        settings = Settings(chosen.bits, embedder is not None).under(label)
         threads = _as_threads(threads)
         folder = Folder(Path(path))
         with folder.claimed(), folder.next_generation() as generation:
@@ -98,71 +105,97 @@ class Gallery:
 
     @property
     def embedder(self) -> Embedder:
-        return self._generation().embedder
+        return self._handle.generation().embedder
 
     def add(
         self,
         ids: inputs.Names,
         *,
         images: inputs.Photos | None = None,
-        embeddings: ArrayLike | None = None,
+        embeddings: ArrayLike | Embedded | None = None,
         codes: ArrayLike | None = None,
+        protected: Protected | None = None,
         subjects: inputs.Subjects | None = None,
         metadata: inputs.Metadata | None = None,
         origins: Iterable[Origin | None] | None = None,
     ) -> Added:
         """Store the faces, all or none, before returning. A known id's face is replaced whole."""
         labels = writing.check_labels(ids, subjects, metadata, origins)
-        plain = self._plain(self._generation(), images, embeddings, codes).codes
-        inputs.require_count(plain, "faces", len(labels.ids))
-        with self._folder.locked():
-            snapshot = self._snapshot()
-            return writing.add(
-                snapshot, labels, coding.protect(snapshot.generation, self._key, plain)
-            )
+        return self._add(labels, given(images, embeddings, codes, protected), None)
+
+    def enrol(
+        self,
+        ids: inputs.Names,
+        *,
+        images: inputs.Photos | None = None,
+        embeddings: ArrayLike | Embedded | None = None,
+        codes: ArrayLike | None = None,
+        protected: Protected | None = None,
+        subjects: inputs.Subjects | None = None,
+        metadata: inputs.Metadata | None = None,
+        origins: Iterable[Origin | None] | None = None,
+        fpir: float = 0.001,
+        threshold: float | None = None,
+        radius: int | None = None,
+    ) -> Added:
+        """`add`, unless a face would be identified as another subject, stored or in this batch.
+
+        Then nothing is stored, and a `DuplicateError` lists the conflicts.
+        """
+        demand = inputs.as_demand(fpir, threshold, radius)
+        labels = writing.check_labels(ids, subjects, metadata, origins)
+        return self._add(labels, given(images, embeddings, codes, protected), demand)
 
     def remove(self, ids: inputs.Names) -> int:
         """Take faces out of every answer, and count those that were there. `purge` erases them."""
-        listed = inputs.as_names(ids, "ids")
-        with self._folder.locked():
-            return writing.remove(self._snapshot(), listed)
+        packed = texts.pack(inputs.as_names(ids, "ids"))
+        with self._handle.writing() as snapshot:
+            return writing.remove(snapshot, snapshot.find(packed))
 
     def search(
         self,
         *,
         images: inputs.Photos | None = None,
-        embeddings: ArrayLike | None = None,
+        embeddings: ArrayLike | Embedded | None = None,
         codes: ArrayLike | None = None,
+        protected: Protected | None = None,
+        stored: inputs.Names | None = None,
         k: int = 10,
         method: str = "exact",
         among: Filter | None = None,
     ) -> Neighbours:
         """Each probe's k nearest faces by Hamming distance."""
         k = inputs.as_k(k)
-        searcher, probes, _ = self._prepare(images, embeddings, codes, among)
-        return searcher.nearest(probes, k, method)
+        snapshot, probes = self._probes(given(images, embeddings, codes, protected, stored), False)
+        searcher = Searcher(snapshot, among, self._threads)
+        return searcher.nearest(probes.codes, k, method, probes.rows)
 
     def range_search(
         self,
         *,
         images: inputs.Photos | None = None,
-        embeddings: ArrayLike | None = None,
+        embeddings: ArrayLike | Embedded | None = None,
         codes: ArrayLike | None = None,
+        protected: Protected | None = None,
+        stored: inputs.Names | None = None,
         radius: int,
         method: str = "exact",
         among: Filter | None = None,
     ) -> Matches:
         """Each probe's faces at a Hamming distance of `radius` or less."""
         radius = inputs.as_whole(radius, "radius", 0)
-        searcher, probes, _ = self._prepare(images, embeddings, codes, among)
-        return searcher.within(probes, radius, method)
+        snapshot, probes = self._probes(given(images, embeddings, codes, protected, stored), False)
+        searcher = Searcher(snapshot, among, self._threads)
+        return searcher.within(probes.codes, radius, method, probes.rows)
 
     def identify(
         self,
         *,
         images: inputs.Photos | None = None,
-        embeddings: ArrayLike | None = None,
+        embeddings: ArrayLike | Embedded | None = None,
         codes: ArrayLike | None = None,
+        protected: Protected | None = None,
+        stored: inputs.Names | None = None,
         fpir: float = 0.001,
         threshold: float | None = None,
         radius: int | None = None,
@@ -175,36 +208,106 @@ class Gallery:
         `fpir` is the share of strangers who may be matched to somebody. Its place is taken by a
         `threshold`, the least score that passes, or a `radius`, the largest Hamming distance.
         """
-        k, demand = inputs.as_k(k), identification.as_demand(fpir, threshold, radius)
-        searcher, probes, plain = self._prepare(images, embeddings, codes, among)
-        floats = coding.floats_of(searcher.snapshot.generation, self._key, plain)
-        return identification.identify(searcher, probes, floats, demand, k, method)
+        k, demand = inputs.as_k(k), inputs.as_demand(fpir, threshold, radius)
+        faces = given(images, embeddings, codes, protected, stored)
+        return self._identify(faces, demand, k, method, among)
+
+    def identify_group(
+        self,
+        image: inputs.Photo,
+        *,
+        fpir: float = 0.001,
+        threshold: float | None = None,
+        radius: int | None = None,
+        k: int = 5,
+        method: str = "auto",
+        among: Filter | None = None,
+        annotate: bool = False,
+    ) -> GroupPhoto:
+        """`identify` every face of one photo, and if asked, draw the answer into it."""
+        from facebits_indexer import group_photos  # loads OpenCV
+
+        k, demand = inputs.as_k(k), inputs.as_demand(fpir, threshold, radius)
+        [photo], embedder = given_photo(image).rows, self.embedder
+        found = group_photos.find_faces(embedder, photo, self._models)
+        faces = Given("embeddings", found.embeddings, embedder.model)
+        result = self._identify(faces, demand, k, method, among)
+        return group_photos.describe(photo, found, result, annotate)
+
+    def verify(
+        self,
+        subjects: inputs.Names | None = None,
+        *,
+        ids: inputs.Names | None = None,
+        images: inputs.Photos | None = None,
+        embeddings: ArrayLike | Embedded | None = None,
+        codes: ArrayLike | None = None,
+        protected: Protected | None = None,
+        fmr: float = 0.001,
+        threshold: float | None = None,
+        radius: int | None = None,
+    ) -> Verification:
+        """Whether each probe shows its subject, or its stored face. One claim may serve for all.
+
+        `fmr` is the share of other people who may pass. The rest is as in `identify`.
+        """
+        demand = inputs.as_demand(fmr, threshold, radius, "fmr")
+        faces = given(images, embeddings, codes, protected)
+        claimed = claims(subjects, ids, len(faces.rows))
+        snapshot, probes = self._probes(faces, demand.rescores)
+        return verification.verify(snapshot, probes, claimed, demand, self._threads)
 
     def cluster(self) -> Clusters:
         """Group the faces by person, from their codes alone."""
-        snapshot = self._snapshot()
+        snapshot = self._handle.snapshot()
         rows = snapshot.live_rows()
         calibration = snapshot.generation.embedder.calibration.hamming
         labels = cluster_codes(snapshot.codes_at(rows), calibration, self._threads)
         return Clusters(snapshot.ids_at(rows), labels)
 
-    def ids(self) -> list[str]:
-        """Every face's id, in the order stored."""
-        snapshot = self._snapshot()
-        return snapshot.ids_at(snapshot.live_rows())
+    def subjects(self) -> dict[str, int]:
+        """How many faces each has, sorted by name. A face with no subject is its own, by its id."""
+        return people.count_faces(self._handle.snapshot())
+
+    def rename_subject(self, subject: str, new_name: str) -> int:
+        """Count the faces renamed. No other subject may have the name. `purge` erases the old."""
+        inputs.check_name(subject, "subject")
+        inputs.check_name(new_name, "new_name")
+        with self._handle.writing() as snapshot:
+            return people.rename(snapshot, subject, new_name)
+
+    def merge_subjects(self, subjects: inputs.Names, *, into: str) -> int:
+        """Count the faces that move. All these subjects must exist."""
+        inputs.check_name(into, "into")
+        listed = inputs.as_names(subjects, "subjects")
+        with self._handle.writing() as snapshot:
+            return people.merge(snapshot, listed, into)
+
+    def remove_subjects(self, subjects: inputs.Names) -> int:
+        """`remove` all their faces."""
+        listed = inputs.as_names(subjects, "subjects")
+        with self._handle.writing() as snapshot:
+            return people.remove(snapshot, listed)
+
+    def ids(self, *, among: Filter | None = None) -> list[str]:
+        """In the order stored."""
+        snapshot = self._handle.snapshot()
+        selection = select(snapshot, among)
+        rows = snapshot.live_rows()
+        return snapshot.ids_at(rows if selection is None else rows[marked(selection.mask, rows)])
 
     def faces(self, ids: inputs.Names) -> list[Face]:
-        snapshot = self._snapshot()
+        snapshot = self._handle.snapshot()
         return snapshot.faces_at(snapshot.rows_of(inputs.as_names(ids, "ids")))
 
     def codes(self, ids: inputs.Names) -> Codes:
-        snapshot = self._snapshot()
+        snapshot = self._handle.snapshot()
         stored = snapshot.codes_at(snapshot.rows_of(inputs.as_names(ids, "ids")))
-        return coding.unprotect(snapshot.generation, self._key, stored)
+        return self._handle.keyring.unprotect(snapshot.generation, stored)
 
     def protected_codes(self, ids: inputs.Names) -> Codes:
         """The codes as stored, which is under the key where there is one."""
-        snapshot = self._snapshot()
+        snapshot = self._handle.snapshot()
         return snapshot.codes_at(snapshot.rows_of(inputs.as_names(ids, "ids")))
 
     def build_index(self, kind: str, *, recall: float = 0.99) -> IndexInfo:
@@ -214,31 +317,35 @@ class Gallery:
         """
         indexes.check_kind(kind)
         recall = inputs.as_share(recall, "recall")
-        while not (entry := indexes.build(self._snapshot(), kind, recall, self._threads)):
+        while not (entry := indexes.build(self._handle.snapshot(), kind, recall, self._threads)):
             pass  # a purge or a rotation got in between
         return entry.info(kind)
 
     def drop_index(self, kind: str) -> None:
         indexes.check_kind(kind)
-        with self._folder.locked():
-            indexes.drop(self._generation().store, kind)
+        with self._handle.writing() as snapshot:
+            indexes.drop(snapshot.store, kind)
 
     def purge(self) -> None:
         """Rewrite the gallery, so that no file holds anything of a removed or replaced face."""
-        with self._folder.locked():
-            writing.purge(self._folder, self._snapshot())
-        indexes.renew(self._snapshot(), self._threads)
+        with self._handle.writing() as snapshot:
+            writing.purge(self._handle.folder, snapshot)
+        indexes.renew(self._handle.snapshot(), self._threads)
 
-    def rotate_key(self, key: Key | None) -> None:
-        """Rewrite the gallery under another key, or none. This handle takes the new key."""
-        key = _as_key(key)
-        with self._folder.locked():
-            writing.rotate(self._folder, self._snapshot(), self._key, key)
-            self._key = key
-        indexes.renew(self._snapshot(), self._threads)
+    def rotate_key(self, key: Key | KeyChange | None) -> None:
+        """Rewrite the gallery under another key, or none. This handle takes the new key.
+
+        A `KeyChange` does it for a handle that is given neither key.
+        """
+        held, keyring = None if isinstance(key, KeyChange) else as_key(key), self._handle.keyring
+        with self._handle.writing() as snapshot:
+            shuffle, label = keyring.rotation(snapshot.generation, key)
+            with keyring.changing(snapshot.generation, held):
+                writing.rotate(self._handle.folder, snapshot, shuffle, label)
+        indexes.renew(self._handle.snapshot(), self._threads)
 
     def info(self) -> GalleryInfo:
-        snapshot = self._snapshot()
+        snapshot = self._handle.snapshot()
         embedder, settings = snapshot.generation.embedder, snapshot.store.settings
         return GalleryInfo(
             faces=snapshot.faces,
@@ -249,20 +356,21 @@ class Gallery:
             model=embedder.model,
             takes_embeddings=settings.takes_embeddings,
             key_fingerprint=settings.key_fingerprint,
+            key_salt=settings.key_salt,
             format_version=FORMAT_VERSION,
-            disk_bytes=self._folder.disk_bytes(),
+            disk_bytes=self._handle.folder.disk_bytes(),
             indexes=tuple(entry.info(kind) for kind, entry in indexes.entries(snapshot).items()),
         )
 
     def close(self) -> None:
         """Let go of the files and the memory. Calls under way finish first."""
-        self._current = None
+        self._handle.close()
 
     def __len__(self) -> int:
-        return self._snapshot().faces
+        return self._handle.snapshot().faces
 
     def __contains__(self, id: str) -> bool:
-        return bool(self._snapshot().find(texts.pack(inputs.as_names([id], "ids")))[0] >= 0)
+        return bool(self._handle.snapshot().find(texts.pack(inputs.as_names([id], "ids")))[0] >= 0)
 
     def __enter__(self) -> Self:
         return self
@@ -273,56 +381,31 @@ class Gallery:
     def __repr__(self) -> str:
         return f"<Gallery {str(self.path)!r}>"
 
-    def _prepare(
-        self,
-        images: inputs.Photos | None,
-        embeddings: ArrayLike | None,
-        codes: ArrayLike | None,
-        among: Filter | None,
-    ) -> tuple[Searcher, Codes, coding.Plain]:
-        snapshot = self._snapshot()
-        plain = self._plain(snapshot.generation, images, embeddings, codes)
-        probes = coding.protect(snapshot.generation, self._key, plain.codes)
-        return Searcher(snapshot, among, self._threads), probes, plain
+    def _add(self, labels: writing.Labels, faces: Given, demand: inputs.Demand | None) -> Added:
+        """With a demand, it is an enrolment."""
+        encoded = coding.encode(self._handle.generation(), faces, self._models, self._threads)
+        inputs.require_count(encoded.codes, "faces", len(labels.ids))
+        rescore = demand is not None and demand.rescores
+        with self._handle.writing() as snapshot:
+            probes = coding.as_probes(snapshot.generation, self._handle.keyring, encoded, rescore)
+            if demand is not None:
+                enrolment.refuse_duplicates(snapshot, labels, probes, demand, self._threads)
+            return writing.add(snapshot, labels, probes.codes)
 
-    def _plain(
-        self,
-        generation: Generation,
-        images: inputs.Photos | None,
-        embeddings: ArrayLike | None,
-        codes: ArrayLike | None,
-    ) -> coding.Plain:
-        return coding.plain_faces(
-            generation, images, embeddings, codes, self._models, self._threads
-        )
+    def _identify(
+        self, faces: Given, demand: inputs.Demand, k: int, method: str, among: Filter | None
+    ) -> Identification:
+        snapshot, probes = self._probes(faces, demand.rescores)
+        searcher = Searcher(snapshot, among, self._threads)
+        return identify(searcher, probes.codes, probes.floats, demand, k, method, probes.rows)
 
-    def _snapshot(self) -> Snapshot:
-        return Snapshot(self._generation())
-
-    def _generation(self) -> Generation:
-        current = self._current
-        if current is None:
-            raise StateError(f'Gallery "{self.path.name}" is closed. Open it again.')
-        if self._folder.stamp() != current[0]:
-            current = self._current = self._open_current()
-        if self._key is not None:
-            coding.check_key(current[1], self._key)
-        return current[1]
-
-    def _open_current(self) -> tuple[Stamp, Generation]:
-        while True:
-            stamp = self._folder.stamp()
-            try:
-                return stamp, open_generation(self._folder.generation())
-            except StorageError:
-                if self._folder.stamp() == stamp:  # otherwise a writer swapped it meanwhile
-                    raise
-
-
-def _as_key(key: Key | None) -> Key | None:
-    if not isinstance(key, Key | None):
-        raise InputError(f"key must be a Key, not {type(key).__name__}. See Key.load.")
-    return key
+    def _probes(self, faces: Given, rescore: bool) -> tuple[Snapshot, coding.Probes]:
+        snapshot = self._handle.snapshot()
+        if faces.form == "stored":
+            return snapshot, coding.stored_probes(snapshot, faces.rows)
+        generation, keyring = snapshot.generation, self._handle.keyring
+        encoded = coding.encode(generation, faces, self._models, self._threads)
+        return snapshot, coding.as_probes(generation, keyring, encoded, rescore)
 
 
 def _as_threads(threads: int | None) -> int:

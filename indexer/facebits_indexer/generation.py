@@ -16,9 +16,17 @@ import numpy as np
 from facebits_core.arrays import Words
 from facebits_core.errors import FacebitsError, StorageError
 from facebits_embedder.embedder import Embedder
-from facebits_indexer.mirror import FieldMirror, NameMirror, PlaneMirror, SubjectMirror, TextMirror
+from facebits_indexer.mirror import (
+    FieldMirror,
+    MemberMirror,
+    NameMirror,
+    PlaneMirror,
+    SubjectMirror,
+    TextMirror,
+)
 from facebits_indexer.scan.planes import LANES, lane_mask, unmark
 from facebits_indexer.store.environment import DATA_FILE, Counts, Store
+from facebits_indexer.store.folder import Folder
 
 Value = TypeVar("Value")
 
@@ -67,9 +75,10 @@ class Moment:
 
 class Generation:
     def __init__(self, store: Store) -> None:
-        self.store = store
+        self.store, self.name = store, store.folder.parent.name  # the gallery's
         self.planes = PlaneMirror(store)
         self.subjects = SubjectMirror(store)
+        self.members = MemberMirror()
         self.ids = TextMirror(store, store.ids)
         self.subject_names = TextMirror(store, store.subject_names)
         self.rows_by_id = NameMirror(store, store.ids)
@@ -127,7 +136,8 @@ def open_generation(folder: Path) -> Generation:
         generation = Generation(store)
         _open[identity] = weakref.ref(generation), store
         weakref.finalize(generation, _close, identity, store).atexit = False
-        return generation
+    Folder(folder.parent).tidy()
+    return generation
 
 
 def _close(identity: tuple[int, int], store: Store) -> None:

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from facebits_core import inputs
 from facebits_core.arrays import Codes, Distances, Embeddings, Rows
-from facebits_core.errors import InputError
+from facebits_core.inputs import Demand
 from facebits_core.results import Candidate, Identification
 from facebits_embedder.compiled import kernel
 from facebits_indexer.census import census_of
@@ -24,14 +23,6 @@ _DEEPER = 16
 _MAX_HITS = 1 << 20  # held at once
 
 
-class Demand(NamedTuple):
-    """What passes. A threshold or a radius takes the place of the rate."""
-
-    fpir: float
-    threshold: float | None
-    radius: int | None
-
-
 class Floats(NamedTuple):
     """What re-scoring needs."""
 
@@ -39,20 +30,17 @@ class Floats(NamedTuple):
     scale: Rescored
 
 
-def as_demand(fpir: float, threshold: float | None, radius: int | None) -> Demand:
-    if threshold is not None and radius is not None:
-        raise InputError("Give a threshold or a radius, not both.")
-    return Demand(
-        inputs.as_share(fpir, "fpir"),
-        None if threshold is None else inputs.as_score(threshold, "threshold"),
-        None if radius is None else inputs.as_whole(radius, "radius", 0),
-    )
-
-
 def identify(
-    searcher: Searcher, probes: Codes, floats: Floats | None, demand: Demand, k: int, method: str
+    searcher: Searcher,
+    probes: Codes,
+    floats: Floats | None,
+    demand: Demand,
+    k: int,
+    method: str,
+    own: Rows | None = None,
 ) -> Identification:
-    search = _Search(searcher, probes, floats if demand.radius is None else None, demand, k, method)
+    """`own` has the rows of probes that are stored faces."""
+    search = _Search(searcher, probes, floats if demand.rescores else None, demand, k, method, own)
     candidates = search.candidates(np.arange(len(probes)), search.first_depth())
     subjects = [
         best[0].subject if best and best[0].score >= search.threshold else None
@@ -72,9 +60,10 @@ class _Search:
         demand: Demand,
         k: int,
         method: str,
+        own: Rows | None,
     ) -> None:
         self.searcher, self.snapshot = searcher, searcher.snapshot
-        self.probes, self.floats = probes, floats
+        self.probes, self.floats, self.own = probes, floats, own
         embedder, bits = self.snapshot.generation.embedder, searcher.bits
         self.calibration = embedder.calibration
         self.scale: Scale = floats.scale if floats else hamming_scale(embedder)
@@ -111,8 +100,9 @@ class _Search:
         searcher, step, candidates = self.searcher, max(1, _MAX_HITS // depth), []
         for start in range(0, len(which), step):
             batch = which[start : start + step]
+            own = None if self.own is None else self.own[batch]
             found = searcher.find(
-                self.probes[batch], depth, searcher.bits, self.needed, self.method
+                self.probes[batch], depth, searcher.bits, self.needed, self.method, own
             )
             lists = self._best_subjects(batch, found)
             if depth < searcher.faces and (short := self._cut_short(found, lists)):

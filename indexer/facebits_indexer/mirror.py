@@ -40,10 +40,6 @@ class PlaneMirror:
                     self._load(rows, threads)
         return self._planes
 
-    def checked(self, rows: int) -> bool:
-        """Whether these first rows have been through their checksums."""
-        return rows <= self._first + self._rows
-
     def _load(self, rows: int, threads: int) -> None:
         planes, loaded = self._planes, self._rows
         if blocks_for(rows) * self._layout.stride > len(planes):
@@ -92,6 +88,35 @@ class SubjectMirror:
                 change = _tally(self._faces.values, numbers[before.rows :], numbers[removed])
                 self._counted, self._subjects = counts, self._subjects + change
             return self._subjects
+
+
+class MemberMirror:
+    """Each subject's rows, removed ones included, as a chain from its last row to its first."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._forget()
+
+    def _forget(self) -> None:
+        self._last = Growing(np.int32)  # by subject number + 1, so that NO_SUBJECT has a chain too
+        self._earlier = Growing(np.int32)  # by row; -1 ends a chain
+        self._last.extend(np.array([-1]))
+
+    def of(self, wanted: Rows, numbers: NDArray[np.int32]) -> tuple[Rows, Rows]:
+        """The wanted subjects' rows among `numbers`, and for each row its place in `wanted`."""
+        with self._lock:
+            if len(new := numbers[len(self._earlier) :]):
+                last, earlier = self._last, self._earlier
+                self._forget()  # Ctrl-C must not leave half a step
+                last.extend(np.full(max(0, new.max() + 2 - len(last)), -1))
+                earlier.extend(_link(last.values, new, len(earlier)))
+                self._last, self._earlier = last, earlier
+            return _follow(self._last.values, self._earlier.values, wanted, len(numbers))
+
+    def any_without_subject(self) -> bool:
+        """Among the rows that `of` has seen."""
+        with self._lock:
+            return bool(self._last.values[0] >= 0)
 
 
 class TextMirror:
@@ -176,6 +201,30 @@ def _tally(faces: NDArray[np.int32], added: NDArray[np.int32], removed: NDArray[
                 faces[number] += step
                 change += faces[number] > 0
     return change
+
+
+@kernel
+def _link(last: NDArray[np.int32], numbers: NDArray[np.int32], first_row: int) -> NDArray[np.int32]:
+    earlier = np.empty(len(numbers), np.int32)
+    for place, number in enumerate(numbers):
+        earlier[place] = last[number + 1]
+        last[number + 1] = first_row + place
+    return earlier
+
+
+@kernel
+def _follow(
+    last: NDArray[np.int32], earlier: NDArray[np.int32], wanted: Rows, before: int
+) -> tuple[Rows, Rows]:
+    rows, places = [], []
+    for place, number in enumerate(wanted):
+        row = last[number + 1] if 0 <= number < len(last) - 1 else -1
+        while row >= 0:
+            if row < before:
+                rows.append(np.int64(row))
+                places.append(place)
+            row = earlier[row]
+    return np.array(rows), np.array(places)
 
 
 def _comparable(value: Any) -> Hashable:

@@ -4,14 +4,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from facebits_core.arrays import Codes
+from facebits_core.arrays import Codes, Rows
 from facebits_core.errors import InputError
 from facebits_core.filters import Filter
 from facebits_core.results import Matches, Neighbours
 from facebits_indexer import indexes
 from facebits_indexer.indexes.ready import Ready
 from facebits_indexer.scan import Ask
-from facebits_indexer.scan.hits import Found, patch, require_room
+from facebits_indexer.scan.hits import Found, patch, require_room, without
+from facebits_indexer.scan.planes import marked
 from facebits_indexer.scan.sieve import sieve_helps
 from facebits_indexer.selection import select
 from facebits_indexer.snapshot import Snapshot
@@ -21,7 +22,10 @@ _MIN_FACES_TO_SIEVE = 20_000  # below this an exact scan takes no longer than th
 
 
 class Searcher:
-    """One call's view of a gallery. Probes are protected as the stored codes are."""
+    """One call's view of a gallery. Probes are protected as the stored codes are.
+
+    Where probes are stored faces, `own` has their rows, and each is left out of its own answer.
+    """
 
     def __init__(self, snapshot: Snapshot, among: Filter | None, threads: int) -> None:
         self.snapshot, self.threads = snapshot, threads
@@ -33,17 +37,18 @@ class Searcher:
     def subjects(self) -> int:
         return self.snapshot.count_subjects() if self.selection is None else self.selection.subjects
 
-    def nearest(self, probes: Codes, k: int, method: str) -> Neighbours:
-        k = min(k, self.faces)
+    def nearest(self, probes: Codes, k: int, method: str, own: Rows | None = None) -> Neighbours:
+        searched = self.snapshot.moment.live if self.selection is None else self.selection.mask
+        k = min(k, self.faces - (own is not None and bool(marked(searched, own).any())))
         require_room(len(probes) * k)
-        found = self.find(probes, k, self.bits, self.bits, self.settle(method))
+        found = self.find(probes, k, self.bits, self.bits, self.settle(method), own)
         ids = self.snapshot.ids_at(found.rows)
         by_probe = [ids[probe * k : (probe + 1) * k] for probe in range(len(probes))]
         return Neighbours(by_probe, found.distances.reshape(len(probes), k))
 
-    def within(self, probes: Codes, radius: int, method: str) -> Matches:
+    def within(self, probes: Codes, radius: int, method: str, own: Rows | None = None) -> Matches:
         radius = min(radius, self.bits)
-        found = self.find(probes, self.faces, radius, radius, self.settle(method))
+        found = self.find(probes, self.faces, radius, radius, self.settle(method), own)
         ids = self.snapshot.ids_at(found.rows)
         spans = [slice(*span) for span in pairwise(found.starts.tolist())]
         return Matches([ids[span] for span in spans], [found.distances[span] for span in spans])
@@ -65,11 +70,15 @@ class Searcher:
             self._index = indexes.load(self.snapshot, method, self.threads)
         return "exact" if self._index is None else method
 
-    def find(self, probes: Codes, k: int, radius: int, needed: int, method: str) -> Found:
+    def find(
+        self, probes: Codes, k: int, radius: int, needed: int, method: str, own: Rows | None = None
+    ) -> Found:
         """The k nearest within `radius` by a settled method.
 
         All but `exact` may skip faces that are farther than `needed`.
         """
+        if own is not None:
+            return without(self.find(probes, k + 1, radius, needed, method), own, k)
         k = max(1, min(k, self.faces))
         if method == "exact" or not len(probes):
             return self._scan(probes, Ask(k, radius))

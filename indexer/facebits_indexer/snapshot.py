@@ -25,7 +25,7 @@ class Snapshot:
 
     @property
     def name(self) -> str:
-        return self.store.folder.parent.name
+        return self.generation.name
 
     def live_flags(self, first_row: int = 0) -> Flags:
         packed = self.moment.live.view(np.uint8)[first_row // 8 :]
@@ -82,7 +82,7 @@ class Snapshot:
     def codes_at(self, rows: Rows) -> Codes:
         """As stored, so under the gallery's key."""
         with self.store.reading() as txn:
-            return self.store.codes.take(txn, rows, not self.generation.planes.checked(self.rows))
+            return self.store.codes.take(txn, rows)
 
     def subjects_at(self, rows: Rows) -> list[str | None]:
         known = self.moment.counts.subject_names

@@ -18,7 +18,7 @@ from facebits_embedder.calibration import Strangers, bulk_of
 Curve: TypeAlias = NDArray[np.float64]  # a value for each distance
 Counts: TypeAlias = NDArray[np.int64]  # of pairs at each distance
 
-_PHOTOS_POWER = 0.8  # p photos of one subject are as many chances as p**0.8 subjects
+PHOTOS_POWER = 0.8  # p photos of one subject are as many chances as p**0.8 subjects
 _COPY = 1 / 16  # of the largest distance; nearer faces are one photo stored twice
 _MATE_CHANCE = 1e-4  # an unlabelled pair is left out of the bulk if strangers are so rarely as near
 _ALBUM = 50  # faces
@@ -52,7 +52,7 @@ class Sample(NamedTuple):
 
 def false_matches(sample: Sample, prior: Strangers, steps: int) -> Curve:
     """The logarithm of those expected a stranger, for each distance from 0 to `steps`."""
-    chances = max(1.0, sample.subjects ** (1 - _PHOTOS_POWER) * sample.faces**_PHOTOS_POWER)
+    chances = _chances(sample)
     expected = math.log(chances) - prior.rarities(steps)
     bulk = _own_bulk(sample, prior, steps)
     rarities = bulk.rarities(steps)
@@ -60,6 +60,20 @@ def false_matches(sample: Sample, prior: Strangers, steps: int) -> Curve:
     own, trust = fitted or (math.log(chances) - rarities, 0.0)
     own[0] = min(own[0], expected[0])  # however alike the gallery is, a stored code matches itself
     return np.maximum.accumulate(np.maximum(own, trust * own + (1 - trust) * expected))
+
+
+def one_to_one(sample: Sample, prior: Strangers, steps: int, overall: Curve) -> Curve:
+    """`false_matches` for one face alone, given the `overall` curve.
+
+    That curve is fitted to far rarer pairs, so here it never overrules the calibration or the bulk.
+    """
+    rarities = np.minimum(prior.rarities(steps), _own_bulk(sample, prior, steps).rarities(steps))
+    curve: Curve = np.maximum(overall - math.log(_chances(sample)), -rarities)
+    return curve
+
+
+def _chances(sample: Sample) -> float:
+    return max(1.0, float(sample.subjects ** (1 - PHOTOS_POWER) * sample.faces**PHOTOS_POWER))
 
 
 def _own_bulk(sample: Sample, prior: Strangers, steps: int) -> Strangers:

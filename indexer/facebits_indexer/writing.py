@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import closing
 from typing import NamedTuple
 
@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from facebits_core import inputs
 from facebits_core.arrays import Codes, Rows
 from facebits_core.errors import InputError
-from facebits_core.keys import Key
+from facebits_core.keys import KeyLabel
 from facebits_core.results import Added, Origin
-from facebits_indexer import coding, texts
+from facebits_core.shuffles import Shuffle
+from facebits_indexer import texts
+from facebits_indexer.shuffling import shuffled
 from facebits_indexer.snapshot import Snapshot
 from facebits_indexer.store.columns import WINDOW
 from facebits_indexer.store.environment import NO_SUBJECT, Batch, Settings, Store
@@ -56,38 +58,40 @@ def add(snapshot: Snapshot, labels: Labels, codes: Codes) -> Added:
     ids = texts.pack(labels.ids)
     earlier = snapshot.find(ids)
     replaced = earlier[earlier >= 0]
-    numbers, new_names = _number_subjects(snapshot, labels)
+    numbers, new_names = _number_subjects(snapshot, labels.subjects, len(codes))
     if labels.ids:
         batch = Batch(ids, codes, numbers, new_names, labels.metadata, labels.origins)
         snapshot.store.append(batch, replaced)
     return Added(len(labels.ids) - len(replaced), len(replaced))
 
 
-def remove(snapshot: Snapshot, ids: list[str]) -> int:
-    rows = snapshot.find(texts.pack(ids))
+def remove(snapshot: Snapshot, rows: Rows) -> int:
+    """Rows may repeat, and -1 stands for none."""
     rows = np.unique(rows[rows >= 0])
     if len(rows):
         snapshot.store.append(None, rows)
     return len(rows)
 
 
+def relabel(snapshot: Snapshot, rows: Rows, subject: str) -> int:
+    """Replace the faces by copies that have that subject."""
+    if len(rows):
+        number, new_names = _number_subjects(snapshot, [subject], 1)
+        batch = _copies(snapshot.store, rows, number.repeat(len(rows)), new_names)
+        snapshot.store.append(batch, rows)
+    return len(rows)
+
+
 def purge(folder: Folder, snapshot: Snapshot) -> None:
-    _rewrite(folder, snapshot, snapshot.store.settings, lambda codes: codes)
+    _rewrite(folder, snapshot, snapshot.store.settings, None)
 
 
-def rotate(folder: Folder, snapshot: Snapshot, old: Key | None, new: Key | None) -> None:
-    coding.check_key(snapshot.generation, old)
-
-    def recode(stored: Codes) -> Codes:
-        plain = coding.unprotect(snapshot.generation, old, stored)
-        return plain if new is None else new.protect(plain)
-
-    settings = snapshot.store.settings._replace(key_fingerprint=coding.fingerprint(new))
-    _rewrite(folder, snapshot, settings, recode)
+def rotate(folder: Folder, snapshot: Snapshot, shuffle: Shuffle, key: KeyLabel | None) -> None:
+    _rewrite(folder, snapshot, snapshot.store.settings.under(key), shuffle)
 
 
 def _rewrite(
-    folder: Folder, snapshot: Snapshot, settings: Settings, recode: Callable[[Codes], Codes]
+    folder: Folder, snapshot: Snapshot, settings: Settings, shuffle: Shuffle | None
 ) -> None:
     """Copy the live faces, and nothing else, into a new generation, and swap it in."""
     old = snapshot.store
@@ -104,25 +108,31 @@ def _rewrite(
             renumbered[first_seen] = np.arange(names, names + len(first_seen))
             names += len(first_seen)
             with old.reading() as txn:
-                batch = Batch(
-                    old.ids.take_packed(txn, rows),
-                    recode(old.codes.take(txn, rows)),
-                    renumbered[numbers],
-                    old.subject_names.take(txn, first_seen),
-                    old.metadata.take_packed(txn, rows),
-                    old.origins.take_packed(txn, rows),
-                )
+                new_names = old.subject_names.take(txn, first_seen)
+            batch = _copies(old, rows, renumbered[numbers], new_names)
+            if shuffle is not None:
+                batch = batch._replace(codes=shuffled(batch.codes, shuffle))
             new.append(batch, _NO_ROWS)
         with new.writing() as txn:
             new.put_fact(txn, "indexes", snapshot.moment.indexes)
 
 
-def _number_subjects(snapshot: Snapshot, labels: Labels) -> tuple[NDArray[np.int32], list[str]]:
+def _copies(store: Store, rows: Rows, numbers: NDArray[np.int32], new_names: list[str]) -> Batch:
+    with store.reading() as txn:
+        ids, metadata, origins = (
+            column.take_packed(txn, rows) for column in (store.ids, store.metadata, store.origins)
+        )
+        return Batch(ids, store.codes.take(txn, rows), numbers, new_names, metadata, origins)
+
+
+def _number_subjects(
+    snapshot: Snapshot, subjects: list[str | None] | None, faces: int
+) -> tuple[NDArray[np.int32], list[str]]:
     """Each face's subject number, and the names that the store does not have yet."""
-    if labels.subjects is None:
-        return np.full(len(labels.ids), NO_SUBJECT, np.int32), []
+    if subjects is None:
+        return np.full(faces, NO_SUBJECT, np.int32), []
     places: dict[str | None, int] = {None: 0}
-    place_of_face = [places.setdefault(name, len(places)) for name in labels.subjects]
+    place_of_face = [places.setdefault(name, len(places)) for name in subjects]
     names = [name for name in places if name is not None]
     numbers = snapshot.find_subjects(names)
     new = np.flatnonzero(numbers < 0)

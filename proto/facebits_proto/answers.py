@@ -3,19 +3,17 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, fields
-from itertools import accumulate, chain, pairwise
-from typing import Any, TypeVar
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from facebits_core.arrays import Codes, Distances
 from facebits_core.errors import StateError
 from facebits_core.results import (
-    Candidate,
     Clusters,
     Face,
     GalleryInfo,
-    Identification,
     IndexInfo,
     Matches,
     Neighbours,
@@ -23,9 +21,7 @@ from facebits_core.results import (
 from facebits_proto import gallery_pb2 as pb
 from facebits_proto.arguments import read_origin, write_origin
 from facebits_proto.arrays import pack, unpack
-from facebits_proto.parts import FIELD_BYTES, cut_into_stream, message_sizes, text_sizes
-
-Flat = TypeVar("Flat", list[str], list[Candidate], Distances)
+from facebits_proto.parts import FIELD_BYTES, by_counts, cut_into_stream, message_sizes, text_sizes
 
 
 def write_neighbours(found: Neighbours) -> Iterator[pb.SearchResponse]:
@@ -38,7 +34,7 @@ def read_neighbours(answer: pb.SearchResponse) -> Neighbours:
     if len(hits.distances) != len(hits.counts) * answer.k:
         raise StateError("The gallery changed size between the calls of one search. Search again.")
     distances = np.array(hits.distances, np.int32).reshape(len(hits.counts), answer.k)
-    return Neighbours(_by_probe(hits.ids[:], hits), distances)
+    return Neighbours(by_counts(hits.ids[:], hits.counts), distances)
 
 
 def write_matches(found: Matches) -> Iterator[pb.RangeSearchResponse]:
@@ -50,29 +46,7 @@ def write_matches(found: Matches) -> Iterator[pb.RangeSearchResponse]:
 def read_matches(answer: pb.RangeSearchResponse) -> Matches:
     hits = answer.hits
     distances = np.array(hits.distances, np.int32)
-    return Matches(_by_probe(hits.ids[:], hits), _by_probe(distances, hits))
-
-
-def write_identification(result: Identification) -> Iterator[pb.IdentifyResponse]:
-    named = [subject or "" for subject in result.subjects]
-    counts = list(map(len, result.candidates))
-    candidates = chain.from_iterable(result.candidates)
-    subjects, ids, distances = zip(*candidates, strict=True) if any(counts) else ((), (), ())
-    probe_sizes = text_sizes(named) + FIELD_BYTES
-    for run in cut_into_stream(probe_sizes, text_sizes(subjects) + text_sizes(ids) + FIELD_BYTES):
-        hits = pb.Hits(
-            counts=counts[run], ids=ids[run], distances=distances[run], subjects=subjects[run]
-        )
-        yield pb.IdentifyResponse(
-            subjects=named[run], candidates=hits, threshold=result.threshold, method=result.method
-        )
-
-
-def read_identification(answer: pb.IdentifyResponse) -> Identification:
-    hits = answer.candidates
-    candidates = list(map(Candidate, hits.subjects[:], hits.ids[:], hits.distances[:]))
-    subjects = [subject or None for subject in answer.subjects[:]]
-    return Identification(subjects, _by_probe(candidates, hits), answer.threshold, answer.method)
+    return Matches(by_counts(hits.ids[:], hits.counts), by_counts(distances, hits.counts))
 
 
 def write_clusters(groups: Clusters) -> Iterator[pb.ClusterResponse]:
@@ -87,6 +61,16 @@ def read_clusters(answer: pb.ClusterResponse) -> Clusters:
 def write_ids(ids: list[str]) -> Iterator[pb.ListIdsResponse]:
     for run in cut_into_stream(text_sizes(ids)):
         yield pb.ListIdsResponse(ids=ids[run])
+
+
+def write_subjects(faces: dict[str, int]) -> Iterator[pb.ListSubjectsResponse]:
+    names, counts = list(faces), list(faces.values())
+    for run in cut_into_stream(text_sizes(names) + FIELD_BYTES):
+        yield pb.ListSubjectsResponse(subjects=names[run], faces=counts[run])
+
+
+def read_subjects(answer: pb.ListSubjectsResponse) -> dict[str, int]:
+    return dict(zip(answer.subjects[:], answer.faces[:], strict=True))
 
 
 def write_faces(faces: list[Face]) -> Iterator[pb.GetFacesResponse]:
@@ -139,6 +123,7 @@ def read_info(answer: pb.GetInfoResponse) -> GalleryInfo:
     converted: dict[str, Any] = {
         "model": answer.model or None,
         "key_fingerprint": answer.key_fingerprint or None,
+        "key_salt": answer.key_salt or None,
         "indexes": tuple(map(read_index, answer.indexes)),
     }
     return GalleryInfo(**_same_named_fields(answer, GalleryInfo) | converted)
@@ -152,7 +137,3 @@ def _write_hits(ids_by_probe: list[list[str]], distances: Distances) -> Iterator
     counts, ids = list(map(len, ids_by_probe)), list(chain.from_iterable(ids_by_probe))
     for run in cut_into_stream(np.full(len(counts), FIELD_BYTES), text_sizes(ids) + FIELD_BYTES):
         yield pb.Hits(counts=counts[run], ids=ids[run], distances=distances[run].tolist())
-
-
-def _by_probe(flat: Flat, hits: pb.Hits) -> list[Flat]:
-    return [flat[start:stop] for start, stop in pairwise(accumulate(hits.counts[:], initial=0))]

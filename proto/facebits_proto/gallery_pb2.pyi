@@ -58,6 +58,34 @@ class GalleryRef(_message.Message):
 Global___GalleryRef: _TypeAlias = GalleryRef  # noqa: Y015
 
 @_typing.final
+class KeyLabel(_message.Message):
+    """What a gallery records of its key. It is no secret."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
+    SALT_FIELD_NUMBER: _builtins.int
+    fingerprint: _builtins.str
+    """16 hexadecimal digits. docs/security.md defines them, and how a key protects a code."""
+    salt: _builtins.str
+    """The salt of a key that was made from a password."""
+    def __init__(
+        self,
+        *,
+        fingerprint: _builtins.str = ...,
+        salt: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_salt", b"_salt", "salt", b"salt"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_salt", b"_salt", "fingerprint", b"fingerprint", "salt", b"salt"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__salt: _TypeAlias = _typing.Literal["salt"]  # noqa: Y015
+    _WhichOneofArgType__salt: _TypeAlias = _typing.Literal["_salt", b"_salt"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__salt) -> _WhichOneofReturnType__salt | None: ...
+
+Global___KeyLabel: _TypeAlias = KeyLabel  # noqa: Y015
+
+@_typing.final
 class Array(_message.Message):
     """A packed array. Its element type is given by the field that holds it."""
 
@@ -140,6 +168,34 @@ class Photos(_message.Message):
 Global___Photos: _TypeAlias = Photos  # noqa: Y015
 
 @_typing.final
+class ProtectedCodes(_message.Message):
+    """Codes that the client has put under the gallery's key, so that the server never sees it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CODES_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
+    fingerprint: _builtins.str
+    """The key's. PERMISSION_DENIED unless it is the gallery's."""
+    @_builtins.property
+    def codes(self) -> Global___Array:
+        """uint8[faces, bits / 8]."""
+
+    def __init__(
+        self,
+        *,
+        codes: Global___Array | None = ...,
+        fingerprint: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["codes", b"codes"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["codes", b"codes", "fingerprint", b"fingerprint"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ProtectedCodes: _TypeAlias = ProtectedCodes  # noqa: Y015
+
+@_typing.final
 class FaceBatch(_message.Message):
     """Faces to store or to probe with."""
 
@@ -148,6 +204,13 @@ class FaceBatch(_message.Message):
     IMAGES_FIELD_NUMBER: _builtins.int
     EMBEDDINGS_FIELD_NUMBER: _builtins.int
     CODES_FIELD_NUMBER: _builtins.int
+    PROTECTED_FIELD_NUMBER: _builtins.int
+    STORED_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """The face model that made `embeddings`, such as "sface". It must be the gallery's. With it, a
+    gallery that was created without an embedder takes embeddings too.
+    """
     @_builtins.property
     def images(self) -> Global___Photos:
         """One photo a face."""
@@ -160,19 +223,37 @@ class FaceBatch(_message.Message):
     def codes(self) -> Global___Array:
         """Plain codes, uint8[faces, bits / 8], with the first bit highest in its byte."""
 
+    @_builtins.property
+    def protected(self) -> Global___ProtectedCodes:
+        """These need no key in `GalleryRef`."""
+
+    @_builtins.property
+    def stored(self) -> Global___Names:
+        """The ids of stored faces, each of which is left out of its own answer. These need no key, and
+        are for `Search`, `RangeSearch` and `Identify` only.
+        """
+
     def __init__(
         self,
         *,
         images: Global___Photos | None = ...,
         embeddings: Global___Array | None = ...,
         codes: Global___Array | None = ...,
+        protected: Global___ProtectedCodes | None = ...,
+        stored: Global___Names | None = ...,
+        model: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["codes", b"codes", "embeddings", b"embeddings", "form", b"form", "images", b"images"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "codes", b"codes", "embeddings", b"embeddings", "form", b"form", "images", b"images", "model", b"model", "protected", b"protected", "stored", b"stored"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["codes", b"codes", "embeddings", b"embeddings", "form", b"form", "images", b"images"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "codes", b"codes", "embeddings", b"embeddings", "form", b"form", "images", b"images", "model", b"model", "protected", b"protected", "stored", b"stored"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_form: _TypeAlias = _typing.Literal["images", "embeddings", "codes"]  # noqa: Y015
+    _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
+    _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015
+    _WhichOneofReturnType_form: _TypeAlias = _typing.Literal["images", "embeddings", "codes", "protected", "stored"]  # noqa: Y015
     _WhichOneofArgType_form: _TypeAlias = _typing.Literal["form", b"form"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__model) -> _WhichOneofReturnType__model | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType_form) -> _WhichOneofReturnType_form | None: ...
 
 Global___FaceBatch: _TypeAlias = FaceBatch  # noqa: Y015
@@ -352,7 +433,6 @@ class Hits(_message.Message):
     COUNTS_FIELD_NUMBER: _builtins.int
     IDS_FIELD_NUMBER: _builtins.int
     DISTANCES_FIELD_NUMBER: _builtins.int
-    SUBJECTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """How many faces each probe has."""
@@ -365,25 +445,158 @@ class Hits(_message.Message):
     def distances(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Each face's Hamming distance to its probe."""
 
-    @_builtins.property
-    def subjects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Each face's subject, or its id where it has none. Only `Identify` fills this in."""
-
     def __init__(
         self,
         *,
         counts: _abc.Iterable[_builtins.int] | None = ...,
         ids: _abc.Iterable[_builtins.str] | None = ...,
         distances: _abc.Iterable[_builtins.int] | None = ...,
-        subjects: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "distances", b"distances", "ids", b"ids", "subjects", b"subjects"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "distances", b"distances", "ids", b"ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Hits: _TypeAlias = Hits  # noqa: Y015
+
+@_typing.final
+class Candidates(_message.Message):
+    """Subjects whom probes may show, each by the face that is most like the probe."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBJECTS_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
+    DISTANCES_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
+    CHANCES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def subjects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each one's name, or the face's id where it has no subject."""
+
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each one's face."""
+
+    @_builtins.property
+    def distances(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """That face's Hamming distance to the probe."""
+
+    @_builtins.property
+    def scores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """From -1 to 1, higher for more alike. Unless re-scored, it is 1 - 2 * distance / bits."""
+
+    @_builtins.property
+    def chances(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """How likely a stranger's best candidate is to score as high."""
+
+    def __init__(
+        self,
+        *,
+        subjects: _abc.Iterable[_builtins.str] | None = ...,
+        ids: _abc.Iterable[_builtins.str] | None = ...,
+        distances: _abc.Iterable[_builtins.int] | None = ...,
+        scores: _abc.Iterable[_builtins.float] | None = ...,
+        chances: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chances", b"chances", "distances", b"distances", "ids", b"ids", "scores", b"scores", "subjects", b"subjects"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Candidates: _TypeAlias = Candidates  # noqa: Y015
+
+@_typing.final
+class Demand(_message.Message):
+    """What passes as a match."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RATE_FIELD_NUMBER: _builtins.int
+    THRESHOLD_FIELD_NUMBER: _builtins.int
+    RADIUS_FIELD_NUMBER: _builtins.int
+    rate: _builtins.float
+    """The share of strangers who may pass, above 0 and below 1: the FPIR of an identification or
+    an enrolment, and the FMR of a verification. The threshold follows from it.
+    """
+    threshold: _builtins.float
+    """The least score that passes."""
+    radius: _builtins.int
+    """The largest Hamming distance that passes. Nothing is re-scored."""
+    def __init__(
+        self,
+        *,
+        rate: _builtins.float = ...,
+        threshold: _builtins.float = ...,
+        radius: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["by", b"by", "radius", b"radius", "rate", b"rate", "threshold", b"threshold"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by", b"by", "radius", b"radius", "rate", b"rate", "threshold", b"threshold"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_by: _TypeAlias = _typing.Literal["rate", "threshold", "radius"]  # noqa: Y015
+    _WhichOneofArgType_by: _TypeAlias = _typing.Literal["by", b"by"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_by) -> _WhichOneofReturnType_by | None: ...
+
+Global___Demand: _TypeAlias = Demand  # noqa: Y015
+
+@_typing.final
+class Identification(_message.Message):
+    """Who some probes show."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBJECTS_FIELD_NUMBER: _builtins.int
+    COUNTS_FIELD_NUMBER: _builtins.int
+    CANDIDATES_FIELD_NUMBER: _builtins.int
+    THRESHOLD_FIELD_NUMBER: _builtins.int
+    RADIUS_FIELD_NUMBER: _builtins.int
+    RESCORED_FIELD_NUMBER: _builtins.int
+    METHOD_FIELD_NUMBER: _builtins.int
+    threshold: _builtins.float
+    """The least score that passed."""
+    radius: _builtins.int
+    """The largest Hamming distance that could pass; -1 if none could."""
+    rescored: _builtins.bool
+    """Whether scores compare the probe's floats with the stored code. Photos and embeddings are
+    re-scored, unless the demand is a radius.
+    """
+    method: _builtins.str
+    """The search method that ran."""
+    @_builtins.property
+    def subjects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """One a probe; empty if nobody passed."""
+
+    @_builtins.property
+    def counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """How many candidates each probe has."""
+
+    @_builtins.property
+    def candidates(self) -> Global___Candidates:
+        """The first probe's, best first, then the second's, and so on, whether they passed or not. Past
+        the threshold, only the method "exact" is sure to list the nearest.
+        """
+
+    def __init__(
+        self,
+        *,
+        subjects: _abc.Iterable[_builtins.str] | None = ...,
+        counts: _abc.Iterable[_builtins.int] | None = ...,
+        candidates: Global___Candidates | None = ...,
+        threshold: _builtins.float = ...,
+        radius: _builtins.int = ...,
+        rescored: _builtins.bool = ...,
+        method: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates", "counts", b"counts", "method", b"method", "radius", b"radius", "rescored", b"rescored", "subjects", b"subjects", "threshold", b"threshold"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Identification: _TypeAlias = Identification  # noqa: Y015
 
 @_typing.final
 class IndexInfo(_message.Message):
@@ -431,6 +644,7 @@ class CreateGalleryRequest(_message.Message):
 
     GALLERY_FIELD_NUMBER: _builtins.int
     EMBEDDER_FIELD_NUMBER: _builtins.int
+    KEY_LABEL_FIELD_NUMBER: _builtins.int
     embedder: _builtins.bytes
     """The content of an embedder file. Unset: the default embedder, and the gallery takes photos and
     codes but no embeddings, since their width does not tell which model made them.
@@ -439,15 +653,22 @@ class CreateGalleryRequest(_message.Message):
     def gallery(self) -> Global___GalleryRef:
         """Its name, and the key that will protect its codes, if any."""
 
+    @_builtins.property
+    def key_label(self) -> Global___KeyLabel:
+        """The key's label. It is needed only to record a salt, or where the key itself is withheld: such
+        a gallery takes protected codes.
+        """
+
     def __init__(
         self,
         *,
         gallery: Global___GalleryRef | None = ...,
         embedder: _builtins.bytes | None = ...,
+        key_label: Global___KeyLabel | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_embedder", b"_embedder", "embedder", b"embedder", "gallery", b"gallery"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_embedder", b"_embedder", "embedder", b"embedder", "gallery", b"gallery", "key_label", b"key_label"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_embedder", b"_embedder", "embedder", b"embedder", "gallery", b"gallery"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_embedder", b"_embedder", "embedder", b"embedder", "gallery", b"gallery", "key_label", b"key_label"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__embedder: _TypeAlias = _typing.Literal["embedder"]  # noqa: Y015
     _WhichOneofArgType__embedder: _TypeAlias = _typing.Literal["_embedder", b"_embedder"]  # noqa: Y015
@@ -554,6 +775,7 @@ class GetInfoResponse(_message.Message):
     FORMAT_VERSION_FIELD_NUMBER: _builtins.int
     DISK_BYTES_FIELD_NUMBER: _builtins.int
     INDEXES_FIELD_NUMBER: _builtins.int
+    KEY_SALT_FIELD_NUMBER: _builtins.int
     faces: _builtins.int
     """How many faces are stored."""
     subjects: _builtins.int
@@ -574,6 +796,8 @@ class GetInfoResponse(_message.Message):
     """The version of the layout on disk."""
     disk_bytes: _builtins.int
     """The space that the gallery takes."""
+    key_salt: _builtins.str
+    """Set if the key was made from a password."""
     @_builtins.property
     def indexes(self) -> _containers.RepeatedCompositeFieldContainer[Global___IndexInfo]:
         """Its approximate indexes."""
@@ -592,17 +816,22 @@ class GetInfoResponse(_message.Message):
         format_version: _builtins.int = ...,
         disk_bytes: _builtins.int = ...,
         indexes: _abc.Iterable[Global___IndexInfo] | None = ...,
+        key_salt: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_key_fingerprint", b"_key_fingerprint", "_model", b"_model", "key_fingerprint", b"key_fingerprint", "model", b"model"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_key_fingerprint", b"_key_fingerprint", "_key_salt", b"_key_salt", "_model", b"_model", "key_fingerprint", b"key_fingerprint", "key_salt", b"key_salt", "model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_key_fingerprint", b"_key_fingerprint", "_model", b"_model", "bits", b"bits", "dimensions", b"dimensions", "disk_bytes", b"disk_bytes", "faces", b"faces", "format_version", b"format_version", "indexes", b"indexes", "key_fingerprint", b"key_fingerprint", "model", b"model", "removed", b"removed", "subjects", b"subjects", "takes_embeddings", b"takes_embeddings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_key_fingerprint", b"_key_fingerprint", "_key_salt", b"_key_salt", "_model", b"_model", "bits", b"bits", "dimensions", b"dimensions", "disk_bytes", b"disk_bytes", "faces", b"faces", "format_version", b"format_version", "indexes", b"indexes", "key_fingerprint", b"key_fingerprint", "key_salt", b"key_salt", "model", b"model", "removed", b"removed", "subjects", b"subjects", "takes_embeddings", b"takes_embeddings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__key_fingerprint: _TypeAlias = _typing.Literal["key_fingerprint"]  # noqa: Y015
     _WhichOneofArgType__key_fingerprint: _TypeAlias = _typing.Literal["_key_fingerprint", b"_key_fingerprint"]  # noqa: Y015
+    _WhichOneofReturnType__key_salt: _TypeAlias = _typing.Literal["key_salt"]  # noqa: Y015
+    _WhichOneofArgType__key_salt: _TypeAlias = _typing.Literal["_key_salt", b"_key_salt"]  # noqa: Y015
     _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
     _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__key_fingerprint) -> _WhichOneofReturnType__key_fingerprint | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__key_salt) -> _WhichOneofReturnType__key_salt | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__model) -> _WhichOneofReturnType__model | None: ...
 
@@ -693,6 +922,72 @@ class AddFacesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AddFacesResponse: _TypeAlias = AddFacesResponse  # noqa: Y015
+
+@_typing.final
+class EnrolFacesRequest(_message.Message):
+    """Some of the faces of one atomic enrolment."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ADD_FIELD_NUMBER: _builtins.int
+    DEMAND_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def add(self) -> Global___AddFacesRequest:
+        """The gallery and the faces, as for `AddFaces`."""
+
+    @_builtins.property
+    def demand(self) -> Global___Demand:
+        """What counts as a duplicate. Read from the first message only."""
+
+    def __init__(
+        self,
+        *,
+        add: Global___AddFacesRequest | None = ...,
+        demand: Global___Demand | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["add", b"add", "demand", b"demand"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add", b"add", "demand", b"demand"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EnrolFacesRequest: _TypeAlias = EnrolFacesRequest  # noqa: Y015
+
+@_typing.final
+class EnrolFacesResponse(_message.Message):
+    """What an enrolment did, or part of why it was refused."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ADD_FIELD_NUMBER: _builtins.int
+    DUPLICATE_IDS_FIELD_NUMBER: _builtins.int
+    MATCHES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def add(self) -> Global___AddFacesResponse:
+        """Set if the faces were stored."""
+
+    @_builtins.property
+    def duplicate_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The faces of the request that are duplicates."""
+
+    @_builtins.property
+    def matches(self) -> Global___Candidates:
+        """Whom each of them shows."""
+
+    def __init__(
+        self,
+        *,
+        add: Global___AddFacesResponse | None = ...,
+        duplicate_ids: _abc.Iterable[_builtins.str] | None = ...,
+        matches: Global___Candidates | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["add", b"add", "matches", b"matches"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add", b"add", "duplicate_ids", b"duplicate_ids", "matches", b"matches"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EnrolFacesResponse: _TypeAlias = EnrolFacesResponse  # noqa: Y015
 
 @_typing.final
 class RemoveFacesRequest(_message.Message):
@@ -844,23 +1139,29 @@ Global___HasFaceResponse: _TypeAlias = HasFaceResponse  # noqa: Y015
 
 @_typing.final
 class ListIdsRequest(_message.Message):
-    """Asks for every id."""
+    """Asks for ids."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     GALLERY_FIELD_NUMBER: _builtins.int
+    AMONG_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def gallery(self) -> Global___GalleryRef:
         """The gallery. No key is needed."""
+
+    @_builtins.property
+    def among(self) -> Global___Filter:
+        """Unset: the whole gallery."""
 
     def __init__(
         self,
         *,
         gallery: Global___GalleryRef | None = ...,
+        among: Global___Filter | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["among", b"among", "gallery", b"gallery"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["among", b"among", "gallery", b"gallery"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1001,6 +1302,222 @@ class GetCodesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetCodesResponse: _TypeAlias = GetCodesResponse  # noqa: Y015
+
+@_typing.final
+class ListSubjectsRequest(_message.Message):
+    """Asks for every subject."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GALLERY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def gallery(self) -> Global___GalleryRef:
+        """The gallery. No key is needed."""
+
+    def __init__(
+        self,
+        *,
+        gallery: Global___GalleryRef | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListSubjectsRequest: _TypeAlias = ListSubjectsRequest  # noqa: Y015
+
+@_typing.final
+class ListSubjectsResponse(_message.Message):
+    """Some of a gallery's subjects."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBJECTS_FIELD_NUMBER: _builtins.int
+    FACES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def subjects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Sorted by code point."""
+
+    @_builtins.property
+    def faces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """How many faces each has."""
+
+    def __init__(
+        self,
+        *,
+        subjects: _abc.Iterable[_builtins.str] | None = ...,
+        faces: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["faces", b"faces", "subjects", b"subjects"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListSubjectsResponse: _TypeAlias = ListSubjectsResponse  # noqa: Y015
+
+@_typing.final
+class RenameSubjectRequest(_message.Message):
+    """Asks to rename a subject."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GALLERY_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    NEW_NAME_FIELD_NUMBER: _builtins.int
+    subject: _builtins.str
+    """Its present name, which stays on disk until `Purge`."""
+    new_name: _builtins.str
+    """A name that no other subject has."""
+    @_builtins.property
+    def gallery(self) -> Global___GalleryRef:
+        """The gallery. No key is needed."""
+
+    def __init__(
+        self,
+        *,
+        gallery: Global___GalleryRef | None = ...,
+        subject: _builtins.str = ...,
+        new_name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery", "new_name", b"new_name", "subject", b"subject"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RenameSubjectRequest: _TypeAlias = RenameSubjectRequest  # noqa: Y015
+
+@_typing.final
+class RenameSubjectResponse(_message.Message):
+    """The subject was renamed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FACES_FIELD_NUMBER: _builtins.int
+    faces: _builtins.int
+    """How many faces changed their subject."""
+    def __init__(
+        self,
+        *,
+        faces: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["faces", b"faces"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RenameSubjectResponse: _TypeAlias = RenameSubjectResponse  # noqa: Y015
+
+@_typing.final
+class MergeSubjectsRequest(_message.Message):
+    """Asks to merge subjects."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GALLERY_FIELD_NUMBER: _builtins.int
+    SUBJECTS_FIELD_NUMBER: _builtins.int
+    INTO_FIELD_NUMBER: _builtins.int
+    into: _builtins.str
+    """The subject that gets them."""
+    @_builtins.property
+    def gallery(self) -> Global___GalleryRef:
+        """The gallery. No key is needed."""
+
+    @_builtins.property
+    def subjects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The subjects that give up their faces."""
+
+    def __init__(
+        self,
+        *,
+        gallery: Global___GalleryRef | None = ...,
+        subjects: _abc.Iterable[_builtins.str] | None = ...,
+        into: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery", "into", b"into", "subjects", b"subjects"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MergeSubjectsRequest: _TypeAlias = MergeSubjectsRequest  # noqa: Y015
+
+@_typing.final
+class MergeSubjectsResponse(_message.Message):
+    """The subjects were merged."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FACES_FIELD_NUMBER: _builtins.int
+    faces: _builtins.int
+    """How many faces changed their subject."""
+    def __init__(
+        self,
+        *,
+        faces: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["faces", b"faces"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MergeSubjectsResponse: _TypeAlias = MergeSubjectsResponse  # noqa: Y015
+
+@_typing.final
+class RemoveSubjectsRequest(_message.Message):
+    """Asks to remove subjects."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GALLERY_FIELD_NUMBER: _builtins.int
+    SUBJECTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def gallery(self) -> Global___GalleryRef:
+        """The gallery. No key is needed."""
+
+    @_builtins.property
+    def subjects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Unknown ones are no error."""
+
+    def __init__(
+        self,
+        *,
+        gallery: Global___GalleryRef | None = ...,
+        subjects: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery", "subjects", b"subjects"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoveSubjectsRequest: _TypeAlias = RemoveSubjectsRequest  # noqa: Y015
+
+@_typing.final
+class RemoveSubjectsResponse(_message.Message):
+    """The subjects are gone. Their bytes stay on disk until `Purge`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FACES_FIELD_NUMBER: _builtins.int
+    faces: _builtins.int
+    """How many faces they had."""
+    def __init__(
+        self,
+        *,
+        faces: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["faces", b"faces"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoveSubjectsResponse: _TypeAlias = RemoveSubjectsResponse  # noqa: Y015
 
 @_typing.final
 class SearchRequest(_message.Message):
@@ -1159,15 +1676,10 @@ class IdentifyRequest(_message.Message):
 
     GALLERY_FIELD_NUMBER: _builtins.int
     PROBES_FIELD_NUMBER: _builtins.int
-    FPIR_FIELD_NUMBER: _builtins.int
-    THRESHOLD_FIELD_NUMBER: _builtins.int
+    DEMAND_FIELD_NUMBER: _builtins.int
     K_FIELD_NUMBER: _builtins.int
     METHOD_FIELD_NUMBER: _builtins.int
     AMONG_FIELD_NUMBER: _builtins.int
-    fpir: _builtins.float
-    """The share of strangers who may be matched to somebody, above 0 and below 1. Unset: 0.001."""
-    threshold: _builtins.int
-    """The largest Hamming distance that passes. If set, it overrides `fpir`."""
     k: _builtins.int
     """How many candidates a probe. Unset: 5."""
     method: _builtins.str
@@ -1181,6 +1693,10 @@ class IdentifyRequest(_message.Message):
         """The faces to name."""
 
     @_builtins.property
+    def demand(self) -> Global___Demand:
+        """Unset: an FPIR of 0.001."""
+
+    @_builtins.property
     def among(self) -> Global___Filter:
         """Unset: the whole gallery."""
 
@@ -1189,32 +1705,23 @@ class IdentifyRequest(_message.Message):
         *,
         gallery: Global___GalleryRef | None = ...,
         probes: Global___FaceBatch | None = ...,
-        fpir: _builtins.float | None = ...,
-        threshold: _builtins.int | None = ...,
+        demand: Global___Demand | None = ...,
         k: _builtins.int | None = ...,
         method: _builtins.str | None = ...,
         among: Global___Filter | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_fpir", b"_fpir", "_k", b"_k", "_method", b"_method", "_threshold", b"_threshold", "among", b"among", "fpir", b"fpir", "gallery", b"gallery", "k", b"k", "method", b"method", "probes", b"probes", "threshold", b"threshold"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_method", b"_method", "among", b"among", "demand", b"demand", "gallery", b"gallery", "k", b"k", "method", b"method", "probes", b"probes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_fpir", b"_fpir", "_k", b"_k", "_method", b"_method", "_threshold", b"_threshold", "among", b"among", "fpir", b"fpir", "gallery", b"gallery", "k", b"k", "method", b"method", "probes", b"probes", "threshold", b"threshold"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_method", b"_method", "among", b"among", "demand", b"demand", "gallery", b"gallery", "k", b"k", "method", b"method", "probes", b"probes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__fpir: _TypeAlias = _typing.Literal["fpir"]  # noqa: Y015
-    _WhichOneofArgType__fpir: _TypeAlias = _typing.Literal["_fpir", b"_fpir"]  # noqa: Y015
     _WhichOneofReturnType__k: _TypeAlias = _typing.Literal["k"]  # noqa: Y015
     _WhichOneofArgType__k: _TypeAlias = _typing.Literal["_k", b"_k"]  # noqa: Y015
     _WhichOneofReturnType__method: _TypeAlias = _typing.Literal["method"]  # noqa: Y015
     _WhichOneofArgType__method: _TypeAlias = _typing.Literal["_method", b"_method"]  # noqa: Y015
-    _WhichOneofReturnType__threshold: _TypeAlias = _typing.Literal["threshold"]  # noqa: Y015
-    _WhichOneofArgType__threshold: _TypeAlias = _typing.Literal["_threshold", b"_threshold"]  # noqa: Y015
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__fpir) -> _WhichOneofReturnType__fpir | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__k) -> _WhichOneofReturnType__k | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__method) -> _WhichOneofReturnType__method | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__threshold) -> _WhichOneofReturnType__threshold | None: ...
 
 Global___IdentifyRequest: _TypeAlias = IdentifyRequest  # noqa: Y015
 
@@ -1224,39 +1731,244 @@ class IdentifyResponse(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    SUBJECTS_FIELD_NUMBER: _builtins.int
-    CANDIDATES_FIELD_NUMBER: _builtins.int
-    THRESHOLD_FIELD_NUMBER: _builtins.int
-    METHOD_FIELD_NUMBER: _builtins.int
-    threshold: _builtins.int
-    """The largest Hamming distance that passed; -1 if none could."""
-    method: _builtins.str
-    """The search method that ran."""
+    IDENTIFICATION_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def subjects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Who each probe shows; empty if nobody passed the threshold."""
-
-    @_builtins.property
-    def candidates(self) -> Global___Hits:
-        """Each probe's nearest subjects by their nearest face, whether they passed or not. Methods other
-        than "exact" may leave out those that did not, so a probe may have none.
-        """
+    def identification(self) -> Global___Identification:
+        """Its repeated fields are to be joined across the stream."""
 
     def __init__(
         self,
         *,
-        subjects: _abc.Iterable[_builtins.str] | None = ...,
-        candidates: Global___Hits | None = ...,
-        threshold: _builtins.int = ...,
-        method: _builtins.str = ...,
+        identification: Global___Identification | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["identification", b"identification"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates", "method", b"method", "subjects", b"subjects", "threshold", b"threshold"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["identification", b"identification"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___IdentifyResponse: _TypeAlias = IdentifyResponse  # noqa: Y015
+
+@_typing.final
+class IdentifyGroupRequest(_message.Message):
+    """Asks who is in a photo."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GALLERY_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
+    DEMAND_FIELD_NUMBER: _builtins.int
+    K_FIELD_NUMBER: _builtins.int
+    METHOD_FIELD_NUMBER: _builtins.int
+    AMONG_FIELD_NUMBER: _builtins.int
+    ANNOTATE_FIELD_NUMBER: _builtins.int
+    k: _builtins.int
+    """As in `IdentifyRequest`."""
+    method: _builtins.str
+    """As in `IdentifyRequest`."""
+    annotate: _builtins.bool
+    """Asks for a picture with the boxes and names drawn in."""
+    @_builtins.property
+    def gallery(self) -> Global___GalleryRef:
+        """The gallery."""
+
+    @_builtins.property
+    def image(self) -> Global___Photo:
+        """It may show any number of faces, or none."""
+
+    @_builtins.property
+    def demand(self) -> Global___Demand:
+        """It holds for each face. Unset: an FPIR of 0.001."""
+
+    @_builtins.property
+    def among(self) -> Global___Filter:
+        """Unset: the whole gallery."""
+
+    def __init__(
+        self,
+        *,
+        gallery: Global___GalleryRef | None = ...,
+        image: Global___Photo | None = ...,
+        demand: Global___Demand | None = ...,
+        k: _builtins.int | None = ...,
+        method: _builtins.str | None = ...,
+        among: Global___Filter | None = ...,
+        annotate: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_method", b"_method", "among", b"among", "demand", b"demand", "gallery", b"gallery", "image", b"image", "k", b"k", "method", b"method"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_method", b"_method", "among", b"among", "annotate", b"annotate", "demand", b"demand", "gallery", b"gallery", "image", b"image", "k", b"k", "method", b"method"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__k: _TypeAlias = _typing.Literal["k"]  # noqa: Y015
+    _WhichOneofArgType__k: _TypeAlias = _typing.Literal["_k", b"_k"]  # noqa: Y015
+    _WhichOneofReturnType__method: _TypeAlias = _typing.Literal["method"]  # noqa: Y015
+    _WhichOneofArgType__method: _TypeAlias = _typing.Literal["_method", b"_method"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__k) -> _WhichOneofReturnType__k | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__method) -> _WhichOneofReturnType__method | None: ...
+
+Global___IdentifyGroupRequest: _TypeAlias = IdentifyGroupRequest  # noqa: Y015
+
+@_typing.final
+class TurnedAway(_message.Message):
+    """A face that is too poor to be identified."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BOX_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    reason: _builtins.str
+    """What is wrong with it."""
+    @_builtins.property
+    def box(self) -> Global___Box:
+        """Where it is."""
+
+    def __init__(
+        self,
+        *,
+        box: Global___Box | None = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TurnedAway: _TypeAlias = TurnedAway  # noqa: Y015
+
+@_typing.final
+class IdentifyGroupResponse(_message.Message):
+    """Part of the answer about a photo."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IDENTIFICATION_FIELD_NUMBER: _builtins.int
+    BOXES_FIELD_NUMBER: _builtins.int
+    TURNED_AWAY_FIELD_NUMBER: _builtins.int
+    PICTURE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def identification(self) -> Global___Identification:
+        """One probe a box."""
+
+    @_builtins.property
+    def boxes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Box]:
+        """The faces, the main one first."""
+
+    @_builtins.property
+    def turned_away(self) -> _containers.RepeatedCompositeFieldContainer[Global___TurnedAway]:
+        """The faces that were not looked for."""
+
+    @_builtins.property
+    def picture(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """Pieces which, joined, are a JPEG file. Empty unless `annotate` was set."""
+
+    def __init__(
+        self,
+        *,
+        identification: Global___Identification | None = ...,
+        boxes: _abc.Iterable[Global___Box] | None = ...,
+        turned_away: _abc.Iterable[Global___TurnedAway] | None = ...,
+        picture: _abc.Iterable[_builtins.bytes] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["identification", b"identification"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["boxes", b"boxes", "identification", b"identification", "picture", b"picture", "turned_away", b"turned_away"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___IdentifyGroupResponse: _TypeAlias = IdentifyGroupResponse  # noqa: Y015
+
+@_typing.final
+class VerifyRequest(_message.Message):
+    """Asks whether some faces show whom they claim to."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GALLERY_FIELD_NUMBER: _builtins.int
+    PROBES_FIELD_NUMBER: _builtins.int
+    SUBJECTS_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
+    DEMAND_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def gallery(self) -> Global___GalleryRef:
+        """The gallery."""
+
+    @_builtins.property
+    def probes(self) -> Global___FaceBatch:
+        """The faces to check."""
+
+    @_builtins.property
+    def subjects(self) -> Global___Names:
+        """Each probe is compared with every face of its subject."""
+
+    @_builtins.property
+    def ids(self) -> Global___Names:
+        """Each probe is compared with one stored face."""
+
+    @_builtins.property
+    def demand(self) -> Global___Demand:
+        """Unset: an FMR of 0.001."""
+
+    def __init__(
+        self,
+        *,
+        gallery: Global___GalleryRef | None = ...,
+        probes: Global___FaceBatch | None = ...,
+        subjects: Global___Names | None = ...,
+        ids: Global___Names | None = ...,
+        demand: Global___Demand | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["claims", b"claims", "demand", b"demand", "gallery", b"gallery", "ids", b"ids", "probes", b"probes", "subjects", b"subjects"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claims", b"claims", "demand", b"demand", "gallery", b"gallery", "ids", b"ids", "probes", b"probes", "subjects", b"subjects"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_claims: _TypeAlias = _typing.Literal["subjects", "ids"]  # noqa: Y015
+    _WhichOneofArgType_claims: _TypeAlias = _typing.Literal["claims", b"claims"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_claims) -> _WhichOneofReturnType_claims | None: ...
+
+Global___VerifyRequest: _TypeAlias = VerifyRequest  # noqa: Y015
+
+@_typing.final
+class VerifyResponse(_message.Message):
+    """Part of a verification's answer. Every repeated field has one entry a probe."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MATCHES_FIELD_NUMBER: _builtins.int
+    CANDIDATES_FIELD_NUMBER: _builtins.int
+    THRESHOLDS_FIELD_NUMBER: _builtins.int
+    RESCORED_FIELD_NUMBER: _builtins.int
+    rescored: _builtins.bool
+    """As in `Identification`."""
+    @_builtins.property
+    def matches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
+        """Whether the claim holds."""
+
+    @_builtins.property
+    def candidates(self) -> Global___Candidates:
+        """The claimed subject."""
+
+    @_builtins.property
+    def thresholds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The least score that passed. It is higher for a subject with more faces."""
+
+    def __init__(
+        self,
+        *,
+        matches: _abc.Iterable[_builtins.bool] | None = ...,
+        candidates: Global___Candidates | None = ...,
+        thresholds: _abc.Iterable[_builtins.float] | None = ...,
+        rescored: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates", "matches", b"matches", "rescored", b"rescored", "thresholds", b"thresholds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VerifyResponse: _TypeAlias = VerifyResponse  # noqa: Y015
 
 @_typing.final
 class ClusterRequest(_message.Message):
@@ -1457,6 +2169,38 @@ class PurgeResponse(_message.Message):
 Global___PurgeResponse: _TypeAlias = PurgeResponse  # noqa: Y015
 
 @_typing.final
+class KeyChange(_message.Message):
+    """Takes stored codes straight from one key to another, and gives neither key away."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OLD_FINGERPRINT_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
+    MASK_FIELD_NUMBER: _builtins.int
+    old_fingerprint: _builtins.str
+    """The present key's. PERMISSION_DENIED unless it is the gallery's."""
+    mask: _builtins.bytes
+    """...flipped where bit i of these bytes is set."""
+    @_builtins.property
+    def order(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Bit i of a new code is bit order[i] of the old one..."""
+
+    def __init__(
+        self,
+        *,
+        old_fingerprint: _builtins.str = ...,
+        order: _abc.Iterable[_builtins.int] | None = ...,
+        mask: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["mask", b"mask", "old_fingerprint", b"old_fingerprint", "order", b"order"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KeyChange: _TypeAlias = KeyChange  # noqa: Y015
+
+@_typing.final
 class RotateKeyRequest(_message.Message):
     """Asks to change a gallery's key."""
 
@@ -1464,23 +2208,37 @@ class RotateKeyRequest(_message.Message):
 
     GALLERY_FIELD_NUMBER: _builtins.int
     NEW_KEY_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    NEW_LABEL_FIELD_NUMBER: _builtins.int
     new_key: _builtins.bytes
     """The 32 bytes of the new key; empty to store plain codes."""
     @_builtins.property
     def gallery(self) -> Global___GalleryRef:
-        """The gallery, with its present key if it has one."""
+        """The gallery, with its present key if it has one, unless `change` is set."""
+
+    @_builtins.property
+    def change(self) -> Global___KeyChange:
+        """For a client that withholds both keys."""
+
+    @_builtins.property
+    def new_label(self) -> Global___KeyLabel:
+        """The new key's label. It is needed with `change`, and to record a salt."""
 
     def __init__(
         self,
         *,
         gallery: Global___GalleryRef | None = ...,
         new_key: _builtins.bytes = ...,
+        change: Global___KeyChange | None = ...,
+        new_label: Global___KeyLabel | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "gallery", b"gallery", "new", b"new", "new_key", b"new_key", "new_label", b"new_label"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["gallery", b"gallery", "new_key", b"new_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "gallery", b"gallery", "new", b"new", "new_key", b"new_key", "new_label", b"new_label"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType_new: _TypeAlias = _typing.Literal["new_key", "change"]  # noqa: Y015
+    _WhichOneofArgType_new: _TypeAlias = _typing.Literal["new", b"new"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_new) -> _WhichOneofReturnType_new | None: ...
 
 Global___RotateKeyRequest: _TypeAlias = RotateKeyRequest  # noqa: Y015
 

@@ -55,6 +55,11 @@ class GalleryServiceStub:
                 request_serializer=facebits__proto_dot_gallery__pb2.AddFacesRequest.SerializeToString,
                 response_deserializer=facebits__proto_dot_gallery__pb2.AddFacesResponse.FromString,
                 _registered_method=True)
+        self.EnrolFaces = channel.stream_stream(
+                '/facebits.v1.GalleryService/EnrolFaces',
+                request_serializer=facebits__proto_dot_gallery__pb2.EnrolFacesRequest.SerializeToString,
+                response_deserializer=facebits__proto_dot_gallery__pb2.EnrolFacesResponse.FromString,
+                _registered_method=True)
         self.RemoveFaces = channel.unary_unary(
                 '/facebits.v1.GalleryService/RemoveFaces',
                 request_serializer=facebits__proto_dot_gallery__pb2.RemoveFacesRequest.SerializeToString,
@@ -85,6 +90,26 @@ class GalleryServiceStub:
                 request_serializer=facebits__proto_dot_gallery__pb2.GetCodesRequest.SerializeToString,
                 response_deserializer=facebits__proto_dot_gallery__pb2.GetCodesResponse.FromString,
                 _registered_method=True)
+        self.ListSubjects = channel.unary_stream(
+                '/facebits.v1.GalleryService/ListSubjects',
+                request_serializer=facebits__proto_dot_gallery__pb2.ListSubjectsRequest.SerializeToString,
+                response_deserializer=facebits__proto_dot_gallery__pb2.ListSubjectsResponse.FromString,
+                _registered_method=True)
+        self.RenameSubject = channel.unary_unary(
+                '/facebits.v1.GalleryService/RenameSubject',
+                request_serializer=facebits__proto_dot_gallery__pb2.RenameSubjectRequest.SerializeToString,
+                response_deserializer=facebits__proto_dot_gallery__pb2.RenameSubjectResponse.FromString,
+                _registered_method=True)
+        self.MergeSubjects = channel.unary_unary(
+                '/facebits.v1.GalleryService/MergeSubjects',
+                request_serializer=facebits__proto_dot_gallery__pb2.MergeSubjectsRequest.SerializeToString,
+                response_deserializer=facebits__proto_dot_gallery__pb2.MergeSubjectsResponse.FromString,
+                _registered_method=True)
+        self.RemoveSubjects = channel.unary_unary(
+                '/facebits.v1.GalleryService/RemoveSubjects',
+                request_serializer=facebits__proto_dot_gallery__pb2.RemoveSubjectsRequest.SerializeToString,
+                response_deserializer=facebits__proto_dot_gallery__pb2.RemoveSubjectsResponse.FromString,
+                _registered_method=True)
         self.Search = channel.unary_stream(
                 '/facebits.v1.GalleryService/Search',
                 request_serializer=facebits__proto_dot_gallery__pb2.SearchRequest.SerializeToString,
@@ -99,6 +124,16 @@ class GalleryServiceStub:
                 '/facebits.v1.GalleryService/Identify',
                 request_serializer=facebits__proto_dot_gallery__pb2.IdentifyRequest.SerializeToString,
                 response_deserializer=facebits__proto_dot_gallery__pb2.IdentifyResponse.FromString,
+                _registered_method=True)
+        self.IdentifyGroup = channel.unary_stream(
+                '/facebits.v1.GalleryService/IdentifyGroup',
+                request_serializer=facebits__proto_dot_gallery__pb2.IdentifyGroupRequest.SerializeToString,
+                response_deserializer=facebits__proto_dot_gallery__pb2.IdentifyGroupResponse.FromString,
+                _registered_method=True)
+        self.Verify = channel.unary_stream(
+                '/facebits.v1.GalleryService/Verify',
+                request_serializer=facebits__proto_dot_gallery__pb2.VerifyRequest.SerializeToString,
+                response_deserializer=facebits__proto_dot_gallery__pb2.VerifyResponse.FromString,
                 _registered_method=True)
         self.Cluster = channel.unary_stream(
                 '/facebits.v1.GalleryService/Cluster',
@@ -160,6 +195,15 @@ class GalleryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def EnrolFaces(self, request_iterator, context):
+        """Like `AddFaces`, unless a face would be identified as another subject, stored or in the same
+        stream. Then nothing is stored: the conflicts are sent, and the call ends in ALREADY_EXISTS.
+        Of simultaneous enrolments of one face under different subjects, exactly one succeeds.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def RemoveFaces(self, request, context):
         """Takes faces out of every later answer. Their bytes stay on disk until `Purge`.
         """
@@ -182,7 +226,7 @@ class GalleryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListIds(self, request, context):
-        """Lists the id of every stored face.
+        """Lists the ids of the stored faces.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -197,6 +241,34 @@ class GalleryServiceServicer:
 
     def GetCodes(self, request, context):
         """Reads stored codes. NOT_FOUND if an id is unknown.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSubjects(self, request, context):
+        """Lists the subjects. Here and below, a face with no subject is its own, named by its id.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RenameSubject(self, request, context):
+        """Gives a subject another name, atomically. ALREADY_EXISTS if a subject has that name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MergeSubjects(self, request, context):
+        """Gives the faces of some subjects to another, atomically. NOT_FOUND if one of them is unknown.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveSubjects(self, request, context):
+        """Removes every face of some subjects, atomically.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -218,6 +290,20 @@ class GalleryServiceServicer:
 
     def Identify(self, request, context):
         """Says who each probe shows, which may be nobody.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def IdentifyGroup(self, request, context):
+        """Finds every face of one photo, and says who each shows.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Verify(self, request, context):
+        """Says whether each probe shows whom it claims to. NOT_FOUND if a claim is unknown.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -245,7 +331,7 @@ class GalleryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Purge(self, request, context):
-        """Erases removed and replaced faces from the disk.
+        """Erases removed and replaced faces, and the former names of subjects, from the disk.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -281,6 +367,11 @@ def add_GalleryServiceServicer_to_server(servicer, server):
                     request_deserializer=facebits__proto_dot_gallery__pb2.AddFacesRequest.FromString,
                     response_serializer=facebits__proto_dot_gallery__pb2.AddFacesResponse.SerializeToString,
             ),
+            'EnrolFaces': grpc.stream_stream_rpc_method_handler(
+                    servicer.EnrolFaces,
+                    request_deserializer=facebits__proto_dot_gallery__pb2.EnrolFacesRequest.FromString,
+                    response_serializer=facebits__proto_dot_gallery__pb2.EnrolFacesResponse.SerializeToString,
+            ),
             'RemoveFaces': grpc.unary_unary_rpc_method_handler(
                     servicer.RemoveFaces,
                     request_deserializer=facebits__proto_dot_gallery__pb2.RemoveFacesRequest.FromString,
@@ -311,6 +402,26 @@ def add_GalleryServiceServicer_to_server(servicer, server):
                     request_deserializer=facebits__proto_dot_gallery__pb2.GetCodesRequest.FromString,
                     response_serializer=facebits__proto_dot_gallery__pb2.GetCodesResponse.SerializeToString,
             ),
+            'ListSubjects': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListSubjects,
+                    request_deserializer=facebits__proto_dot_gallery__pb2.ListSubjectsRequest.FromString,
+                    response_serializer=facebits__proto_dot_gallery__pb2.ListSubjectsResponse.SerializeToString,
+            ),
+            'RenameSubject': grpc.unary_unary_rpc_method_handler(
+                    servicer.RenameSubject,
+                    request_deserializer=facebits__proto_dot_gallery__pb2.RenameSubjectRequest.FromString,
+                    response_serializer=facebits__proto_dot_gallery__pb2.RenameSubjectResponse.SerializeToString,
+            ),
+            'MergeSubjects': grpc.unary_unary_rpc_method_handler(
+                    servicer.MergeSubjects,
+                    request_deserializer=facebits__proto_dot_gallery__pb2.MergeSubjectsRequest.FromString,
+                    response_serializer=facebits__proto_dot_gallery__pb2.MergeSubjectsResponse.SerializeToString,
+            ),
+            'RemoveSubjects': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveSubjects,
+                    request_deserializer=facebits__proto_dot_gallery__pb2.RemoveSubjectsRequest.FromString,
+                    response_serializer=facebits__proto_dot_gallery__pb2.RemoveSubjectsResponse.SerializeToString,
+            ),
             'Search': grpc.unary_stream_rpc_method_handler(
                     servicer.Search,
                     request_deserializer=facebits__proto_dot_gallery__pb2.SearchRequest.FromString,
@@ -325,6 +436,16 @@ def add_GalleryServiceServicer_to_server(servicer, server):
                     servicer.Identify,
                     request_deserializer=facebits__proto_dot_gallery__pb2.IdentifyRequest.FromString,
                     response_serializer=facebits__proto_dot_gallery__pb2.IdentifyResponse.SerializeToString,
+            ),
+            'IdentifyGroup': grpc.unary_stream_rpc_method_handler(
+                    servicer.IdentifyGroup,
+                    request_deserializer=facebits__proto_dot_gallery__pb2.IdentifyGroupRequest.FromString,
+                    response_serializer=facebits__proto_dot_gallery__pb2.IdentifyGroupResponse.SerializeToString,
+            ),
+            'Verify': grpc.unary_stream_rpc_method_handler(
+                    servicer.Verify,
+                    request_deserializer=facebits__proto_dot_gallery__pb2.VerifyRequest.FromString,
+                    response_serializer=facebits__proto_dot_gallery__pb2.VerifyResponse.SerializeToString,
             ),
             'Cluster': grpc.unary_stream_rpc_method_handler(
                     servicer.Cluster,
@@ -461,6 +582,33 @@ class GalleryService:
             '/facebits.v1.GalleryService/AddFaces',
             facebits__proto_dot_gallery__pb2.AddFacesRequest.SerializeToString,
             facebits__proto_dot_gallery__pb2.AddFacesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EnrolFaces(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/facebits.v1.GalleryService/EnrolFaces',
+            facebits__proto_dot_gallery__pb2.EnrolFacesRequest.SerializeToString,
+            facebits__proto_dot_gallery__pb2.EnrolFacesResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -634,6 +782,114 @@ class GalleryService:
             _registered_method=True)
 
     @staticmethod
+    def ListSubjects(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/facebits.v1.GalleryService/ListSubjects',
+            facebits__proto_dot_gallery__pb2.ListSubjectsRequest.SerializeToString,
+            facebits__proto_dot_gallery__pb2.ListSubjectsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RenameSubject(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/facebits.v1.GalleryService/RenameSubject',
+            facebits__proto_dot_gallery__pb2.RenameSubjectRequest.SerializeToString,
+            facebits__proto_dot_gallery__pb2.RenameSubjectResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MergeSubjects(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/facebits.v1.GalleryService/MergeSubjects',
+            facebits__proto_dot_gallery__pb2.MergeSubjectsRequest.SerializeToString,
+            facebits__proto_dot_gallery__pb2.MergeSubjectsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveSubjects(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/facebits.v1.GalleryService/RemoveSubjects',
+            facebits__proto_dot_gallery__pb2.RemoveSubjectsRequest.SerializeToString,
+            facebits__proto_dot_gallery__pb2.RemoveSubjectsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Search(request,
             target,
             options=(),
@@ -704,6 +960,60 @@ class GalleryService:
             '/facebits.v1.GalleryService/Identify',
             facebits__proto_dot_gallery__pb2.IdentifyRequest.SerializeToString,
             facebits__proto_dot_gallery__pb2.IdentifyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def IdentifyGroup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/facebits.v1.GalleryService/IdentifyGroup',
+            facebits__proto_dot_gallery__pb2.IdentifyGroupRequest.SerializeToString,
+            facebits__proto_dot_gallery__pb2.IdentifyGroupResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Verify(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/facebits.v1.GalleryService/Verify',
+            facebits__proto_dot_gallery__pb2.VerifyRequest.SerializeToString,
+            facebits__proto_dot_gallery__pb2.VerifyResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -36,6 +36,11 @@ class GalleryServiceStub:
     """Stores all the faces of a stream, or none, and returns once they are on disk. An id that is
     already stored is replaced. ABORTED if the stream ends without `commit`.
     """
+    EnrolFaces: _grpc.StreamStreamMultiCallable[_gallery_pb2.EnrolFacesRequest, _gallery_pb2.EnrolFacesResponse]
+    """Like `AddFaces`, unless a face would be identified as another subject, stored or in the same
+    stream. Then nothing is stored: the conflicts are sent, and the call ends in ALREADY_EXISTS.
+    Of simultaneous enrolments of one face under different subjects, exactly one succeeds.
+    """
     RemoveFaces: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.RemoveFacesRequest, _gallery_pb2.RemoveFacesResponse]
     """Takes faces out of every later answer. Their bytes stay on disk until `Purge`."""
     CountFaces: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.CountFacesRequest, _gallery_pb2.CountFacesResponse]
@@ -43,17 +48,29 @@ class GalleryServiceStub:
     HasFace: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.HasFaceRequest, _gallery_pb2.HasFaceResponse]
     """Tells whether an id is stored."""
     ListIds: _grpc.UnaryStreamMultiCallable[_gallery_pb2.ListIdsRequest, _gallery_pb2.ListIdsResponse]
-    """Lists the id of every stored face."""
+    """Lists the ids of the stored faces."""
     GetFaces: _grpc.UnaryStreamMultiCallable[_gallery_pb2.GetFacesRequest, _gallery_pb2.GetFacesResponse]
     """Reads what is stored beside the codes. NOT_FOUND if an id is unknown."""
     GetCodes: _grpc.UnaryStreamMultiCallable[_gallery_pb2.GetCodesRequest, _gallery_pb2.GetCodesResponse]
     """Reads stored codes. NOT_FOUND if an id is unknown."""
+    ListSubjects: _grpc.UnaryStreamMultiCallable[_gallery_pb2.ListSubjectsRequest, _gallery_pb2.ListSubjectsResponse]
+    """Lists the subjects. Here and below, a face with no subject is its own, named by its id."""
+    RenameSubject: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.RenameSubjectRequest, _gallery_pb2.RenameSubjectResponse]
+    """Gives a subject another name, atomically. ALREADY_EXISTS if a subject has that name."""
+    MergeSubjects: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.MergeSubjectsRequest, _gallery_pb2.MergeSubjectsResponse]
+    """Gives the faces of some subjects to another, atomically. NOT_FOUND if one of them is unknown."""
+    RemoveSubjects: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.RemoveSubjectsRequest, _gallery_pb2.RemoveSubjectsResponse]
+    """Removes every face of some subjects, atomically."""
     Search: _grpc.UnaryStreamMultiCallable[_gallery_pb2.SearchRequest, _gallery_pb2.SearchResponse]
     """Finds each probe's k nearest faces."""
     RangeSearch: _grpc.UnaryStreamMultiCallable[_gallery_pb2.RangeSearchRequest, _gallery_pb2.RangeSearchResponse]
     """Finds every face within a radius of each probe."""
     Identify: _grpc.UnaryStreamMultiCallable[_gallery_pb2.IdentifyRequest, _gallery_pb2.IdentifyResponse]
     """Says who each probe shows, which may be nobody."""
+    IdentifyGroup: _grpc.UnaryStreamMultiCallable[_gallery_pb2.IdentifyGroupRequest, _gallery_pb2.IdentifyGroupResponse]
+    """Finds every face of one photo, and says who each shows."""
+    Verify: _grpc.UnaryStreamMultiCallable[_gallery_pb2.VerifyRequest, _gallery_pb2.VerifyResponse]
+    """Says whether each probe shows whom it claims to. NOT_FOUND if a claim is unknown."""
     Cluster: _grpc.UnaryStreamMultiCallable[_gallery_pb2.ClusterRequest, _gallery_pb2.ClusterResponse]
     """Groups all stored faces by person."""
     BuildIndex: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.BuildIndexRequest, _gallery_pb2.BuildIndexResponse]
@@ -61,7 +78,7 @@ class GalleryServiceStub:
     DropIndex: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.DropIndexRequest, _gallery_pb2.DropIndexResponse]
     """Deletes an approximate index."""
     Purge: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.PurgeRequest, _gallery_pb2.PurgeResponse]
-    """Erases removed and replaced faces from the disk."""
+    """Erases removed and replaced faces, and the former names of subjects, from the disk."""
     RotateKey: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.RotateKeyRequest, _gallery_pb2.RotateKeyResponse]
     """Stores every code under another key, atomically. The old key stops working."""
 
@@ -103,6 +120,17 @@ class GalleryServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
     @_abc_1.abstractmethod
+    def EnrolFaces(
+        self,
+        request_iterator: _abc.Iterator[_gallery_pb2.EnrolFacesRequest],
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_gallery_pb2.EnrolFacesResponse]:
+        """Like `AddFaces`, unless a face would be identified as another subject, stored or in the same
+        stream. Then nothing is stored: the conflicts are sent, and the call ends in ALREADY_EXISTS.
+        Of simultaneous enrolments of one face under different subjects, exactly one succeeds.
+        """
+
+    @_abc_1.abstractmethod
     def RemoveFaces(
         self,
         request: _gallery_pb2.RemoveFacesRequest,
@@ -132,7 +160,7 @@ class GalleryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _gallery_pb2.ListIdsRequest,
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_gallery_pb2.ListIdsResponse]:
-        """Lists the id of every stored face."""
+        """Lists the ids of the stored faces."""
 
     @_abc_1.abstractmethod
     def GetFaces(
@@ -149,6 +177,38 @@ class GalleryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_gallery_pb2.GetCodesResponse]:
         """Reads stored codes. NOT_FOUND if an id is unknown."""
+
+    @_abc_1.abstractmethod
+    def ListSubjects(
+        self,
+        request: _gallery_pb2.ListSubjectsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_gallery_pb2.ListSubjectsResponse]:
+        """Lists the subjects. Here and below, a face with no subject is its own, named by its id."""
+
+    @_abc_1.abstractmethod
+    def RenameSubject(
+        self,
+        request: _gallery_pb2.RenameSubjectRequest,
+        context: _grpc.ServicerContext,
+    ) -> _gallery_pb2.RenameSubjectResponse:
+        """Gives a subject another name, atomically. ALREADY_EXISTS if a subject has that name."""
+
+    @_abc_1.abstractmethod
+    def MergeSubjects(
+        self,
+        request: _gallery_pb2.MergeSubjectsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _gallery_pb2.MergeSubjectsResponse:
+        """Gives the faces of some subjects to another, atomically. NOT_FOUND if one of them is unknown."""
+
+    @_abc_1.abstractmethod
+    def RemoveSubjects(
+        self,
+        request: _gallery_pb2.RemoveSubjectsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _gallery_pb2.RemoveSubjectsResponse:
+        """Removes every face of some subjects, atomically."""
 
     @_abc_1.abstractmethod
     def Search(
@@ -173,6 +233,22 @@ class GalleryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_gallery_pb2.IdentifyResponse]:
         """Says who each probe shows, which may be nobody."""
+
+    @_abc_1.abstractmethod
+    def IdentifyGroup(
+        self,
+        request: _gallery_pb2.IdentifyGroupRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_gallery_pb2.IdentifyGroupResponse]:
+        """Finds every face of one photo, and says who each shows."""
+
+    @_abc_1.abstractmethod
+    def Verify(
+        self,
+        request: _gallery_pb2.VerifyRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_gallery_pb2.VerifyResponse]:
+        """Says whether each probe shows whom it claims to. NOT_FOUND if a claim is unknown."""
 
     @_abc_1.abstractmethod
     def Cluster(
@@ -204,7 +280,7 @@ class GalleryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _gallery_pb2.PurgeRequest,
         context: _grpc.ServicerContext,
     ) -> _gallery_pb2.PurgeResponse:
-        """Erases removed and replaced faces from the disk."""
+        """Erases removed and replaced faces, and the former names of subjects, from the disk."""
 
     @_abc_1.abstractmethod
     def RotateKey(

@@ -1,7 +1,8 @@
 """Cutting a batch into messages of bounded size, and joining such messages again."""
 
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias, TypeVar
+from itertools import accumulate, pairwise
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from google.protobuf.message import Message
@@ -11,6 +12,7 @@ from facebits_core import limits
 
 Sizes: TypeAlias = NDArray[np.int64]  # an upper bound on each row's bytes in a message
 Part = TypeVar("Part", bound=Message)
+Flat = TypeVar("Flat", bound=list[Any] | NDArray[Any])
 
 FIELD_BYTES = 11  # a number with its tag, or the tag and length in front of anything else
 _HEAD_BYTES = 1024  # what a message holds besides its rows, such as the gallery's name and key
@@ -44,6 +46,12 @@ def join(parts: Iterator[Part]) -> Part:
     for part in parts:
         whole.MergeFrom(part)
     return whole
+
+
+def by_counts(flat: Flat, counts: Sequence[int]) -> list[Flat]:
+    """Cut a column into one piece a probe."""
+    spans = pairwise(accumulate(counts[:], initial=0))
+    return cast(list[Flat], [flat[start:stop] for start, stop in spans])
 
 
 def _cut(sizes: Sizes, budget: int) -> list[slice]:

@@ -20,6 +20,7 @@ _CODES: dict[type[FacebitsError], grpc.StatusCode] = {
     errors.LimitError: grpc.StatusCode.INVALID_ARGUMENT,  # RESOURCE_EXHAUSTED invites a retry
     errors.NotFoundError: grpc.StatusCode.NOT_FOUND,
     errors.ExistsError: grpc.StatusCode.ALREADY_EXISTS,
+    errors.DuplicateError: grpc.StatusCode.ALREADY_EXISTS,
     errors.WrongKeyError: grpc.StatusCode.PERMISSION_DENIED,
     errors.StateError: grpc.StatusCode.FAILED_PRECONDITION,
     errors.StorageError: grpc.StatusCode.INTERNAL,

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from facebits_core.errors import FacebitsError, InputError
-from facebits_core.keys import Key
+from facebits_core.keys import Key, KeyLabel
 from facebits_embedder.embedder import Embedder
 from facebits_indexer.gallery import Gallery, is_gallery
 
@@ -31,7 +31,7 @@ class Galleries:
         paths = self.root.iterdir()
         return sorted(path.name for path in paths if _is_name(path.name) and is_gallery(path))
 
-    def create(self, name: str, embedder: Embedder | None, key: Key | None) -> None:
+    def create(self, name: str, embedder: Embedder | None, key: Key | KeyLabel | None) -> None:
         Gallery.create(self._path(name), embedder, key).close()
 
     @contextmanager

@@ -5,22 +5,24 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from facebits_core import limits
 from facebits_core.arrays import Bytes
 from facebits_core.errors import InputError, LimitError
+from facebits_core.forms import Given
 from facebits_core.inputs import require_count
-from facebits_core.results import Added, Origin
-from facebits_indexer.gallery import Gallery
+from facebits_core.results import Origin
 from facebits_proto import gallery_pb2 as pb
-from facebits_proto.arguments import read_batch, read_metadata, read_origin
+from facebits_proto.arguments import as_argument, read_batch, read_metadata, read_origin
 from facebits_proto.statuses import UncommittedError
 
 Value = TypeVar("Value")
 
+_NO_FACES = Given("codes", None)
 
-def add_stream(gallery: Gallery, requests: Iterable[pb.AddFacesRequest]) -> Added:
+
+def gather(requests: Iterable[pb.AddFacesRequest]) -> dict[str, Any]:
+    """The arguments of `add` or `enrol`."""
     gathered = _Gathered()
     size, committed = 0, False
     for request in requests:
@@ -37,12 +39,12 @@ def add_stream(gallery: Gallery, requests: Iterable[pb.AddFacesRequest]) -> Adde
         committed = request.commit
     if not committed:
         raise UncommittedError("Nothing was added: set commit on the stream's last message.")
-    return gathered.add_to(gallery)
+    return gathered.arguments()
 
 
 @dataclass
 class _Gathered:
-    form: str = "codes"
+    kind: Given = _NO_FACES  # all but the rows
     width: int = 0  # of a row of embeddings or codes
     rows: bytearray = field(default_factory=bytearray)  # grows in place, unlike an array
     photos: list[bytes | Bytes] = field(default_factory=list)
@@ -53,17 +55,22 @@ class _Gathered:
     origins: list[Origin | None] = field(default_factory=list)
 
     def extend(self, request: pb.AddFacesRequest) -> None:
-        batch, form = read_batch(request.faces), str(request.faces.WhichOneof("form"))
-        faces, ids = getattr(batch, form), request.ids[:]
-        require_count(faces, "faces", len(ids))
-        width = 0 if form == "images" else faces.shape[1]
-        if self.ids and (form, width) != (self.form, self.width):
-            raise InputError("All messages of an add must give faces of one form and width.")
-        self.form, self.width = form, width
-        if form == "images":
-            self.photos += faces
+        faces, ids = read_batch(request.faces), request.ids[:]
+        require_count(faces.rows, "faces", len(ids))
+        kind, width = (
+            faces._replace(rows=None),
+            0 if faces.form == "images" else faces.rows.shape[1],
+        )
+        if self.ids and (kind, width) != (self.kind, self.width):
+            raise InputError(
+                "All messages of an add must give faces of one form and width, and of one model or "
+                "key."
+            )
+        self.kind, self.width = kind, width
+        if faces.form == "images":
+            self.photos += faces.rows
         else:
-            self.rows += faces.data
+            self.rows += faces.rows.data
 
         subjects = [subject or None for subject in request.subjects[:]]
         self._append(self.subjects, subjects, "subjects", len(ids))
@@ -71,19 +78,17 @@ class _Gathered:
         self._append(self.origins, list(map(read_origin, request.origins)), "origins", len(ids))
         self.ids += ids
 
-    def add_to(self, gallery: Gallery) -> Added:
-        return gallery.add(
-            self.ids,
-            images=self.photos if self.form == "images" else None,
-            embeddings=self._table("<f4") if self.form == "embeddings" else None,
-            codes=self._table("u1") if self.form == "codes" else None,
-            subjects=self._padded(self.subjects) if self.subjects else None,
-            metadata=self._padded(self.metadata) if self.metadata else None,
-            origins=self._padded(self.origins) if self.origins else None,
-        )
-
-    def _table(self, element: str) -> NDArray[Any]:
-        return np.frombuffer(self.rows, element).reshape(len(self.ids), self.width)
+    def arguments(self) -> dict[str, Any]:
+        element = "<f4" if self.kind.form == "embeddings" else "u1"
+        table = np.frombuffer(self.rows, element).reshape(len(self.ids), self.width)
+        faces = self.kind._replace(rows=self.photos if self.kind.form == "images" else table)
+        columns: dict[str, list[Any]] = {
+            "subjects": self.subjects,
+            "metadata": self.metadata,
+            "origins": self.origins,
+        }
+        given = {name: self._padded(column) for name, column in columns.items() if column}
+        return {"ids": self.ids, **as_argument(faces), **given}
 
     def _append(
         self, column: list[Value | None], values: Sequence[Value | None], what: str, ids: int

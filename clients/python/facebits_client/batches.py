@@ -2,67 +2,64 @@
 
 import os
 import re
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from facebits_core.arrays import Bytes, Codes, Embeddings
-from facebits_core.errors import InputError
-from facebits_core.inputs import (
-    Photo,
-    Photos,
-    as_codes,
-    as_embeddings,
-    as_photos,
-    require_one_form,
-)
-from facebits_core.photo_files import checked_size, reading_photo
+from facebits_core import limits
+from facebits_core.arrays import Bytes
+from facebits_core.errors import InputError, LimitError, PhotoError
+from facebits_core.forms import Claims, Given
+from facebits_core.inputs import Photo, as_embeddings, photo_name
 from facebits_proto import gallery_pb2 as pb
-from facebits_proto.arguments import write_photos
-from facebits_proto.arrays import pack
-from facebits_proto.parts import FIELD_BYTES, Part, Sizes, cut_into_calls
+from facebits_proto.arguments import write_batch, write_photo
+from facebits_proto.parts import FIELD_BYTES, Part, Sizes, cut_into_calls, text_sizes
 
-Query = TypeVar("Query", pb.SearchRequest, pb.RangeSearchRequest, pb.IdentifyRequest)
+Query = TypeVar(
+    "Query", pb.SearchRequest, pb.RangeSearchRequest, pb.IdentifyRequest, pb.VerifyRequest
+)
 
 _PHOTO_POSITION = re.compile(r"images\[(\d+)\]")
 
 
 class Batch:
-    def __init__(
-        self, images: Photos | None, embeddings: ArrayLike | None, codes: ArrayLike | None
-    ) -> None:
-        require_one_form(images, embeddings, codes)
+    def __init__(self, faces: Given) -> None:
+        self._faces = faces
+        self.rows = as_embeddings(faces.rows) if faces.form == "embeddings" else faces.rows
         self._first_row = 0  # of the call under way
-        self.rows: list[Photo] | Embeddings | Codes
-        if images is not None:
-            self._form, self.rows = "images", as_photos(images)
-        elif embeddings is not None:
-            self._form, self.rows = "embeddings", as_embeddings(embeddings)
-        elif codes is not None:
-            self._form, self.rows = "codes", as_codes(codes)
 
     def sizes(self) -> Sizes:
-        if isinstance(self.rows, np.ndarray):
-            return np.full(len(self.rows), self.rows[:1].nbytes)
-        return 4 * FIELD_BYTES + np.array(list(map(_size, self.rows)), np.int64)
+        if self._faces.form == "stored":
+            return text_sizes(self.rows)
+        if self._faces.form == "images":
+            return 4 * FIELD_BYTES + np.array(list(map(_size, self.rows)), np.int64)
+        return np.full(len(self.rows), self.rows[:1].nbytes)
 
     def write(self, run: slice, message: pb.FaceBatch) -> None:
         """Fills a request's own field, since handing it a finished message would copy the faces."""
-        if isinstance(self.rows, np.ndarray):
-            pack(self.rows[run], getattr(message, self._form))
-        else:
-            write_photos(map(_content, self.rows[run]), message.images)
+        rows = map(_content, self.rows[run]) if self._faces.form == "images" else self.rows[run]
+        write_batch(self._faces._replace(rows=rows), message)
 
-    def ask(self, method: Callable[[Query], Iterator[Part]], query: Query) -> Iterator[Part]:
+    def write_photo(self, message: pb.Photo) -> None:
+        """For a batch of one photo."""
+        _size(self.rows[0])  # refuses what must not be read
+        write_photo(_content(self.rows[0]), message)
+
+    def ask(
+        self, method: Callable[[Query], Iterator[Part]], query: Query, claims: Claims | None = None
+    ) -> Iterator[Part]:
         """Probe with these faces, in as few calls as the message limit allows."""
-        for run in cut_into_calls(self.sizes(), besides=query.ByteSize()):
+        sizes = self.sizes() + (0 if claims is None else text_sizes(claims.names))
+        for run in cut_into_calls(sizes, besides=query.ByteSize()):
             request = type(query)()  # a new one, as a message never frees what it has held
             request.CopyFrom(query)
             self.write(run, request.probes)
+            if claims is not None:
+                getattr(request, claims.kind).CopyFrom(pb.Names(names=claims.names[run]))
             self._first_row = run.start
             yield from method(request)
 
@@ -76,28 +73,37 @@ class Batch:
             if place is None:
                 raise
             row = self._first_row + int(place[1])
-            photo = self.rows[row]
-            name = photo if isinstance(photo, str | os.PathLike) else f"images[{row}]"
+            name = photo_name(self.rows[row], row)
             raise type(error)(f"{name}{str(error)[place.end() :]}") from None
 
 
 def _size(photo: Photo) -> int:
     if isinstance(photo, bytes | np.ndarray):
         return len(photo) if isinstance(photo, bytes) else photo.nbytes
-    with _naming(photo):
-        return checked_size(photo)
+    with _reading(photo):
+        status = Path(photo).stat()
+    if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
+        raise PhotoError(f"{photo}: not an ordinary file.")
+    if status.st_size > limits.MAX_PHOTO_BYTES:
+        raise LimitError(
+            f"{photo}: {status.st_size:,} bytes; the limit is {limits.MAX_PHOTO_BYTES:,} "
+            "(FACEBITS_MAX_PHOTO_BYTES)."
+        )
+    return status.st_size
 
 
 def _content(photo: Photo) -> bytes | Bytes:
     if isinstance(photo, bytes | np.ndarray):
         return photo
-    with _naming(photo), reading_photo():
+    with _reading(photo):
         return Path(photo).read_bytes()
 
 
 @contextmanager
-def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
+def _reading(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None
+    except OSError as error:
+        raise PhotoError(f"{path}: cannot be read: {error.strerror}.") from None
+    except ValueError:
+        raise PhotoError(f"{path}: a path cannot hold a NUL character.") from None

@@ -5,8 +5,9 @@ from typing import Protocol, Self, runtime_checkable
 from facebits_client.connection import Connection
 from facebits_client.gallery import RemoteGallery, reference
 from facebits_core.errors import InputError
-from facebits_core.keys import Key
+from facebits_core.keys import Key, KeyLabel, key_and_label
 from facebits_proto import gallery_pb2 as pb
+from facebits_proto.arguments import write_label
 
 
 @runtime_checkable
@@ -28,17 +29,20 @@ class Client:
         return gallery
 
     def create_gallery(
-        self, name: str, embedder: EmbedderLike | None = None, key: Key | None = None
+        self, name: str, embedder: EmbedderLike | None = None, key: Key | KeyLabel | None = None
     ) -> RemoteGallery:
-        """Without an embedder, the gallery has the default one and takes no embeddings."""
+        """As `Gallery.create`. Give a key's `label`, and the server never sees the key itself."""
         if isinstance(embedder, int) or not isinstance(embedder, EmbedderLike | None):
             raise InputError(f"embedder must be an Embedder, not {type(embedder).__name__}.")
+        sent, label = key_and_label(key)
         request = pb.CreateGalleryRequest(
-            gallery=reference(name, key), embedder=None if embedder is None else embedder.to_bytes()
+            gallery=reference(name, sent),
+            embedder=None if embedder is None else embedder.to_bytes(),
+            key_label=label and write_label(label),
         )
         with self._connection.calling() as stub:
             stub.CreateGallery(request)
-        return RemoteGallery(self._connection, name, key)
+        return RemoteGallery(self._connection, name, sent)
 
     def galleries(self) -> list[str]:
         with self._connection.calling() as stub:

@@ -1,7 +1,8 @@
 """The channel to one server."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from typing import TypeAlias
 
 import grpc
 
@@ -10,6 +11,8 @@ from facebits_core.errors import StateError
 from facebits_proto.addresses import Address
 from facebits_proto.gallery_pb2_grpc import GalleryServiceStub
 from facebits_proto.statuses import error_of
+
+Calling: TypeAlias = AbstractContextManager[GalleryServiceStub]
 
 
 class Connection:

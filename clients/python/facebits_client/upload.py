@@ -1,10 +1,13 @@
-"""One atomic add, as a stream of messages."""
+"""One atomic add or enrolment, as a stream of messages."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import grpc
 
 from facebits_client.batches import Batch
+from facebits_client.connection import Calling
+from facebits_core.errors import DuplicateError
 from facebits_core.inputs import (
     Metadata,
     Names,
@@ -20,6 +23,7 @@ from facebits_proto import gallery_pb2 as pb
 from facebits_proto.arguments import write_origin
 from facebits_proto.gallery_pb2_grpc import GalleryServiceStub
 from facebits_proto.parts import cut_into_stream, message_sizes, text_sizes
+from facebits_proto.verdicts import read_conflicts
 
 
 class Upload:
@@ -41,15 +45,33 @@ class Upload:
         self._origins = [] if origins is None else [*map(write_origin, as_origins(origins, count))]
         self._failure: Exception | None = None
 
-    def send(self, stub: GalleryServiceStub, gallery: pb.GalleryRef) -> Added:
-        requests = self._requests(gallery, self._runs())
+    def add(self, calling: Calling, gallery: pb.GalleryRef) -> Added:
+        with self._sending(calling) as stub:
+            answer = stub.AddFaces(self._requests(gallery, self._runs()))
+        return Added(answer.added, answer.replaced)
+
+    def enrol(self, calling: Calling, gallery: pb.GalleryRef, demand: pb.Demand) -> Added:
+        adds = self._requests(gallery, self._runs())
+        requests = (pb.EnrolFacesRequest(add=add, demand=demand) for add in adds)
+        answer = pb.EnrolFacesResponse()
         try:
-            added = stub.AddFaces(requests)
-        except grpc.RpcError:
-            if self._failure is None:
-                raise
-            raise self._failure from None
-        return Added(added.added, added.replaced)
+            with self._sending(calling) as stub:
+                for part in stub.EnrolFaces(requests):
+                    answer.MergeFrom(part)
+        except DuplicateError as error:
+            error.conflicts = read_conflicts(answer)
+            raise
+        return Added(answer.add.added, answer.add.replaced)
+
+    @contextmanager
+    def _sending(self, calling: Calling) -> Iterator[GalleryServiceStub]:
+        with self._faces.naming_photos(), calling as stub:
+            try:
+                yield stub
+            except grpc.RpcError:
+                if self._failure is None:
+                    raise
+                raise self._failure from None
 
     def _runs(self) -> list[slice]:
         texts = map(text_sizes, (self._ids, self._subjects, self._metadata))

@@ -48,6 +48,14 @@ def join(parts: list[Found]) -> Found:
     )
 
 
+def without(found: Found, own: Rows, k: int) -> Found:
+    """Each probe's first k rows other than its own."""
+    owners = np.arange(len(own)).repeat(np.diff(found.starts))
+    kept = np.flatnonzero(found.rows != own[owners])
+    kept = kept[np.arange(len(kept)) - kept.searchsorted(found.starts)[owners[kept]] < k]
+    return Found(kept.searchsorted(found.starts), found.rows[kept], found.distances[kept])
+
+
 def patch(found: Found, which: Flags, better: Found) -> Found:
     """Give the marked probes the results in `better`, which has just those probes."""
     counts = np.diff(found.starts)

@@ -5,6 +5,8 @@ and it never crosses a multiple of the column's window. Small appends merge as a
 carries, so a window has few records and each row is rewritten only a few times.
 """
 
+import math
+import mmap
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,19 +15,20 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from facebits_core.arrays import Bytes, Rows
-from facebits_embedder.compiled import kernel
 from facebits_indexer import texts
-from facebits_indexer.store.records import DamageError, seal, trusted, unseal
+from facebits_indexer.store import gathering
+from facebits_indexer.store.records import DamageError, seal, unseal
 
 WINDOW = 4096  # rows
 _KEY_BYTES = 8  # big-endian, so that keys sort as numbers
 
 
 class _Column:
-    """A record holds its count of rows, then a body."""
+    """A record holds its count of rows, then a body. Read only in transactions that do not write."""
 
     def __init__(self, table: Any, window: int) -> None:
         self._table, self._window = table, window
+        self._addresses = np.zeros(0, np.int64)  # by window: its full, checked record, or 0
 
     def _append(self, txn: lmdb.Transaction, first: int, data: Bytes, cuts: Rows | range) -> None:
         """Row `first + i` is data[cuts[i] : cuts[i + 1]]."""
@@ -46,16 +49,34 @@ class _Column:
         count_bytes = (end - start).to_bytes(8, "little")
         txn.put(_key(end), seal(count_bytes, *self._body(data), seed=end), db=self._table)
 
-    def _record(self, cursor: lmdb.Cursor, row: int, check: bool) -> tuple[int, int, memoryview]:
+    def _record(self, cursor: lmdb.Cursor, row: int) -> tuple[int, int, memoryview]:
         """The first row, end row and body of the record that holds `row`."""
         if not cursor.set_range(_key(row + 1)):
             raise DamageError("a record is missing")
         key, record = cursor.item()
         end = int.from_bytes(key)
-        count, body = _split(unseal(record, end) if check else trusted(record))
+        count, body = _split(unseal(record, end))
         if end - count > row:
             raise DamageError("a record is missing")
+        # A full record is never rewritten. One that is longer than a page has pages of its own,
+        # which LMDB then never moves, and the map is never resized: its address holds for good.
+        if count == self._window and len(body) > mmap.PAGESIZE:
+            window, addresses = row // self._window, self._addresses
+            if window >= len(addresses):
+                addresses = self._addresses = np.pad(addresses, (0, window + 1))
+            addresses[window] = gathering.address_of(body)
         return end - count, end, body
+
+    def _locate(self, txn: lmdb.Transaction, rows: Rows) -> Rows:
+        """For each row, its record's body's address, its count of rows, and its place in them."""
+        homes, unknown = gathering.known_homes(self._addresses, self._window, rows)
+        cursor, done = txn.cursor(self._table), 0
+        unknown = unknown[rows[unknown].argsort()]
+        while done < len(unknown):
+            first, end, body = self._record(cursor, rows.item(unknown.item(done)))
+            address = gathering.address_of(body)
+            done = gathering.settle(homes, rows, unknown, done, address, first, end)
+        return homes
 
     def _records(
         self, txn: lmdb.Transaction, start: int, stop: int
@@ -63,7 +84,7 @@ class _Column:
         """For each record that holds some of these rows: which of its rows, its count and body."""
         cursor = txn.cursor(self._table)
         while start < stop:
-            first, end, body = self._record(cursor, start, True)
+            first, end, body = self._record(cursor, start)
             yield slice(start - first, min(end, stop) - first), end - first, body
             start = end
 
@@ -95,19 +116,10 @@ class ArrayColumn(_Column):
         nothing = np.empty((0, *self._row_shape), self._dtype)
         return np.concatenate([nothing, *self.pieces(txn, start, stop)])
 
-    def take(self, txn: lmdb.Transaction, rows: Rows, check: bool = True) -> NDArray[Any]:
-        """Any rows in any order. Skip the `check` for rows that were read whole before."""
-        taken = np.empty((len(rows), *self._row_shape), self._dtype)
-        order = rows.argsort()
-        rising = rows[order]
-        cursor = txn.cursor(self._table)
-        done = 0
-        while done < len(rows):
-            first, end, body = self._record(cursor, int(rising[done]), check)
-            here = slice(done, int(rising.searchsorted(end)))
-            taken[order[here]] = self._rows(body).take(rising[here] - first, axis=0)
-            done = here.stop
-        return taken
+    def take(self, txn: lmdb.Transaction, rows: Rows) -> NDArray[Any]:
+        """Any rows in any order."""
+        size = self._dtype.itemsize * math.prod(self._row_shape)
+        return self._rows(gathering.gather_rows(self._locate(txn, rows), size).data)
 
     def _rows(self, body: memoryview) -> NDArray[Any]:
         return np.frombuffer(body, self._dtype).reshape(-1, *self._row_shape)
@@ -129,14 +141,7 @@ class TextColumn(_Column):
         return texts.unpack(self.take_packed(txn, rows))
 
     def take_packed(self, txn: lmdb.Transaction, rows: Rows) -> texts.Texts:
-        order = rows.argsort()
-        cursor = txn.cursor(self._table)
-        pieces, done = [], 0
-        while done < len(rows):
-            first, end, body = self._record(cursor, rows.item(order.item(done)), True)
-            piece, done = _take_texts(body, first, end, rows, order, done)
-            pieces.append(piece)
-        return _unsort(np.concatenate(pieces), order) if pieces else texts.pack([])
+        return gathering.gather_texts(self._locate(txn, rows))
 
     def _data(self, count: int, body: memoryview) -> Bytes:
         return np.frombuffer(body, np.uint8, offset=4 * (count + 1))
@@ -151,45 +156,3 @@ def _key(row: int) -> bytes:
 
 def _split(content: memoryview) -> tuple[int, memoryview]:
     return int.from_bytes(content[:8], "little"), content[8:]
-
-
-@kernel
-def _take_texts(
-    body: memoryview, first: int, end: int, rows: Rows, order: Rows, done: int
-) -> tuple[texts.Texts, int]:
-    """The strings of rows[order[done:]] that this record holds, and how far that got."""
-    raw = np.frombuffer(body, np.uint8)
-    cuts, strings = raw[: 4 * (end - first + 1)].view(np.uint32), raw[4 * (end - first + 1) :]
-    stop, size = done, 0
-    while stop < len(rows) and rows[order[stop]] < end:
-        row = rows[order[stop]] - first
-        size += cuts[row + 1] - np.int64(cuts[row])
-        stop += 1
-    taken = np.empty(size, np.uint8)
-    size = 0
-    for position in order[done:stop]:
-        row = rows[position] - first
-        for byte in strings[cuts[row] : cuts[row + 1]]:
-            taken[size] = byte
-            size += 1
-    return taken, stop
-
-
-@kernel
-def _unsort(strings: texts.Texts, order: Rows) -> texts.Texts:
-    """Move the i-th string to place order[i]."""
-    starts = np.empty(len(order), np.int64)
-    at = 0
-    for place in order:
-        starts[place] = at
-        while strings[at]:
-            at += 1
-        at += 1
-    moved = np.zeros_like(strings)
-    at = 0
-    for start in starts:
-        while strings[start]:
-            moved[at] = strings[start]
-            at, start = at + 1, start + 1
-        at += 1
-    return moved

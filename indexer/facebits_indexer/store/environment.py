@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from facebits_core import limits
 from facebits_core.arrays import Codes, Rows
 from facebits_core.errors import LimitError, StorageError
+from facebits_core.keys import KeyLabel
 from facebits_indexer import texts
 from facebits_indexer.store.columns import WINDOW, ArrayColumn, TextColumn
 from facebits_indexer.store.records import DamageError, seal, unseal
@@ -31,7 +32,11 @@ class Settings(NamedTuple):
 
     bits: int
     takes_embeddings: bool
-    key_fingerprint: str | None
+    key_fingerprint: str | None = None
+    key_salt: str | None = None
+
+    def under(self, key: KeyLabel | None) -> "Settings":
+        return Settings(self.bits, self.takes_embeddings, key and key.fingerprint, key and key.salt)
 
 
 class Counts(NamedTuple):

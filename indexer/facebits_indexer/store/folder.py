@@ -105,9 +105,19 @@ class Folder:
             raise
         draft.replace(self._pointer)
         _sync(self.path)
-        for other in self.path.iterdir():
-            if other != generation and _GENERATION.fullmatch(other.name):
-                shutil.rmtree(other)
+        self.delete_all_but(generation)
+
+    def delete_all_but(self, generation: Path) -> None:
+        """Hold the lock."""
+        for other in self._others(generation):
+            shutil.rmtree(other)
+
+    def tidy(self) -> None:
+        """Delete what a killed rewrite left, unless a writer is at work or we may not write."""
+        with suppress(StorageError, OSError):
+            if self._others(self.generation()):
+                with self.locked(wait=False):
+                    self.delete_all_but(self.generation())
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -115,6 +125,10 @@ class Folder:
             yield
         except OSError as error:
             raise _refusal(self.path, error) from error
+
+    def _others(self, generation: Path) -> list[Path]:
+        names = filter(_GENERATION.fullmatch, os.listdir(self.path))  # noqa: PTH208 - every write
+        return [self.path / name for name in names if name != generation.name]
 
     def _refuse_if_taken(self) -> None:
         if self.holds_gallery():

@@ -23,8 +23,3 @@ def unseal(record: bytes | memoryview | None, seed: int = 0) -> memoryview:
     if xxh3_64_digest(view[:-_CHECKSUM_BYTES], seed) != view[-_CHECKSUM_BYTES:]:
         raise DamageError("a record fails its checksum")
     return view[:-_CHECKSUM_BYTES]
-
-
-def trusted(record: bytes | memoryview) -> memoryview:
-    """The content of a record that was checked before."""
-    return memoryview(record)[:-_CHECKSUM_BYTES]
