@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -46,6 +47,22 @@ def another_process(path, script):
     opening = "import sys, numpy, facebits\ngallery = facebits.Gallery.open(sys.argv[1])\n"
     command = [sys.executable, "-c", opening + script, path]
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+
+@pytest.mark.parametrize("bits", [8, 256])
+def test_rows_read_once_stay_right_while_later_writes_reuse_pages(tmp_path, bits):
+    random = np.random.default_rng(1)
+    codes = random.integers(0, 256, (13_000, bits // 8), np.uint8)
+    embedder = Embedder.fit(random.standard_normal((200, 16)), bits)
+    with Gallery.create(tmp_path / "gallery", embedder) as gallery:
+        for start, end in pairwise([0, 4096, *range(7900, 8400, 7), 12_288, 13_000]):
+            numbers = range(start, end)
+            metadata = [{"n": n} if n // 256 % 2 else None for n in numbers]
+            gallery.add(map(str, numbers), codes=codes[start:end], metadata=metadata)
+            rows = random.integers(end, size=60)
+            np.testing.assert_array_equal(gallery.codes(map(str, rows)), codes[rows])
+            stored = [face.metadata.get("n", -1) for face in gallery.faces(map(str, rows))]
+            assert stored == np.where(rows // 256 % 2, rows, -1).tolist()
 
 
 def test_another_process_is_seen_at_once_also_across_a_purge(path):

@@ -5,11 +5,11 @@ at. Nothing here checks a bound.
 """
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
-import numba.extending
 from numba.core import types
 
+from facebits_embedder.compiled import intrinsic
 from facebits_indexer.scan.vectors import I8, I64, Value, Vectors
 
 BATCH = 16  # planes added in one turn of the inner loop
@@ -19,11 +19,7 @@ MAX_BATCHES = 2**_HIGH - 1  # in one call
 MIN_DEPTH = _LOW + _HIGH
 
 
-def _intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
-    return cast(Callable[..., Any], numba.extending.intrinsic(function))
-
-
-@_intrinsic
+@intrinsic
 def add_planes(
     _: Any,
     total: Any,
@@ -71,7 +67,7 @@ def add_planes(
     return types.void(total, i, start, i, planes, i, picks, i, i, i, i), generate
 
 
-@_intrinsic
+@intrinsic
 def compare(
     _: Any,
     weight: Any,
@@ -119,7 +115,7 @@ def compare(
     return types.boolean(weight, i, shared, i, live, i, out, i, i, i), generate
 
 
-@_intrinsic
+@intrinsic
 def transpose(_: Any, square: Any, square_at: Any) -> Any:
     """Transpose eight 64 x 64 bit matrices; row r of each is one word of plane r."""
 
@@ -144,7 +140,7 @@ def transpose(_: Any, square: Any, square_at: Any) -> Any:
     return types.void(square, types.intp), generate
 
 
-@_intrinsic
+@intrinsic
 def count_bits(_: Any, word: Any) -> Any:
     def generate(context: Any, b: Any, signature: Any, args: Any) -> Value:
         return b.ctpop(args[0])
