@@ -5,14 +5,14 @@ row, each row as wide as a code. So a group of one is its code, a group of n tak
 and all groups together never take more memory than the codes.
 """
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from facebits_core.arrays import Codes, Rows, Words
 from facebits_embedder.compiled import kernel
+from facebits_indexer.scan.circuits import count_bits
 
 
 class BitSums(NamedTuple):
@@ -37,11 +37,6 @@ class BitSums(NamedTuple):
     def distances(self, mine: Rows, other: Self, theirs: Rows) -> NDArray[np.float64]:
         """The mean distance over all pairs of codes from group mine[i] and other's theirs[i]."""
         return _distances(self, mine, other, theirs)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _popcount(_: Any, word: Any) -> Any:
-    return word(word), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
 @kernel
@@ -72,10 +67,10 @@ def _distances(sums: BitSums, mine: Rows, other: BitSums, theirs: Rows) -> NDArr
         for i in range(starts[a + 1] - starts[a]):
             for j in range(other_starts[b + 1] - other_starts[b]):
                 row, other_row = starts[a] + i, other_starts[b] + j
-                both = np.uint64(0)
+                both = 0
                 for word in range(digits.shape[1]):
-                    both += _popcount(digits[row, word] & other_digits[other_row, word])
-                common += int(np.int64(both)) << (i + j)
+                    both += count_bits(digits[row, word] & other_digits[other_row, word])
+                common += both << (i + j)
         total = weights[a] * other_sizes[b] + other_weights[b] * sizes[a] - 2 * common
         means[pair] = total / (sizes[a] * other_sizes[b])
     return means
@@ -87,8 +82,8 @@ def _weights(digits: Words, starts: Rows) -> Rows:
     weights = np.zeros(len(starts) - 1, np.int64)
     for group in range(len(weights)):
         for digit in range(starts[group + 1] - starts[group]):
-            ones = np.uint64(0)
+            ones = 0
             for word in range(digits.shape[1]):
-                ones += _popcount(digits[starts[group] + digit, word])
-            weights[group] += np.int64(ones) << digit
+                ones += count_bits(digits[starts[group] + digit, word])
+            weights[group] += ones << digit
     return weights

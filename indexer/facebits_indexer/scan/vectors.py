@@ -19,8 +19,7 @@ class Vectors:
     def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
         self._context, self._types, self._args = context, signature.args, args
         self.b = builder
-        _, _, features = context.codegen().magic_tuple()
-        self.ternary = "+avx512f" in features.split(",")  # any gate of three inputs is one step
+        self.ternary = has_avx512(context)  # any gate of three inputs is then one step
         self.width = WORDS if self.ternary else WORDS // 2
         self.type = ir.VectorType(I64, self.width)
         self.zero = self.type([0] * self.width)
@@ -81,6 +80,11 @@ class Vectors:
     def _call(self, name: str, returns: Value, *args: Value) -> Value:
         kind = ir.FunctionType(returns, [arg.type for arg in args])
         return self.b.call(cgutils.get_or_insert_function(self.b.module, kind, name), args)
+
+
+def has_avx512(context: Any) -> bool:
+    _, _, features = context.codegen().magic_tuple()
+    return "+avx512f" in features.split(",")
 
 
 def _whole(number: Value) -> Value:

@@ -24,7 +24,7 @@ _KEY_BYTES = 8  # big-endian, so that keys sort as numbers
 
 
 class _Column:
-    """A record holds its count of rows, then a body. Read only in transactions that do not write."""
+    """A record holds its count of rows, then a body. Read only in read-only transactions."""
 
     def __init__(self, table: Any, window: int) -> None:
         self._table, self._window = table, window
