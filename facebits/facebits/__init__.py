@@ -5,23 +5,43 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from facebits_client.client import Client
-    from facebits_core.errors import FacebitsError
+    from facebits_core.errors import DuplicateError, FacebitsError
     from facebits_core.filters import Filter
-    from facebits_core.keys import Key
+    from facebits_core.forms import Embedded
+    from facebits_core.keys import Key, KeyChange, Protected
+    from facebits_core.shuffles import BlockShuffle
     from facebits_embedder.embedder import Embedder
     from facebits_embedder.face_models import load_face_model
     from facebits_indexer.gallery import Gallery
 
-__all__ = ["Client", "Embedder", "FacebitsError", "Filter", "Gallery", "Key", "load_face_model"]
+__all__ = [
+    "BlockShuffle",
+    "Client",
+    "DuplicateError",
+    "Embedded",
+    "Embedder",
+    "FacebitsError",
+    "Filter",
+    "Gallery",
+    "Key",
+    "KeyChange",
+    "Protected",
+    "load_face_model",
+]
 
 # Loaded on first use, so that a client or `facebits --help` never waits for Numba or OpenCV.
 _HOMES = {
+    "BlockShuffle": "facebits_core.shuffles",
     "Client": "facebits_client.client",
+    "DuplicateError": "facebits_core.errors",
+    "Embedded": "facebits_core.forms",
     "Embedder": "facebits_embedder.embedder",
     "FacebitsError": "facebits_core.errors",
     "Filter": "facebits_core.filters",
     "Gallery": "facebits_indexer.gallery",
     "Key": "facebits_core.keys",
+    "KeyChange": "facebits_core.keys",
+    "Protected": "facebits_core.keys",
     "load_face_model": "facebits_embedder.face_models",
 }
 

@@ -8,16 +8,22 @@ from typing import Any
 import click
 
 from facebits.commands.cluster import cluster
+from facebits.commands.create import create
 from facebits.commands.demo import demo
 from facebits.commands.embed import embed
+from facebits.commands.enrol import enrol
 from facebits.commands.evaluate import evaluate
 from facebits.commands.fit import fit
 from facebits.commands.housekeeping import build_index, purge, remove
 from facebits.commands.identify import identify
 from facebits.commands.index import index
 from facebits.commands.info import info
+from facebits.commands.keys import new_key, rotate_key
 from facebits.commands.output import Exit, printable, say
+from facebits.commands.search import search
 from facebits.commands.serve import serve
+from facebits.commands.subjects import subjects
+from facebits.commands.verify import verify
 from facebits_core.errors import FacebitsError
 
 
@@ -60,19 +66,27 @@ def _drop_pending_output() -> None:
     commands=[
         build_index,
         cluster,
+        create,
         demo,
         embed,
+        enrol,
         evaluate,
         fit,
         identify,
         index,
         info,
+        new_key,
         purge,
         remove,
+        rotate_key,
+        search,
         serve,
+        subjects,
+        verify,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
-    epilog="Exit codes: 0 done, 1 failed, 2 wrong usage, 3 done except for the items listed.",
+    epilog="Exit codes: 0 done, 1 failed, 2 wrong usage, 3 done except for the items listed, "
+    "4 no match (verify) or a duplicate (enrol).",
 )
 @click.version_option(package_name="facebits")
 def main() -> None:

@@ -31,7 +31,7 @@ class Report:
     index_seconds: float
     probes_of_each_kind: int
     fpir_asked: float
-    threshold: int
+    threshold: float
     rank_1: float  # share of known people's probes whose first candidate is right
     named_rightly: float  # share of them that also passed the threshold
     named_wrongly: float

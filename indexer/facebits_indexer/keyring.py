@@ -15,10 +15,8 @@ from facebits_indexer.shuffling import shuffled
 
 class Keyring:
     def __init__(self, key: Key | None) -> None:
-        self._keys = (
-            key,
-            key,
-        )  # the handle's own, and the one on the other side of its last rotation
+        # The handle's own, and the one on the other side of its last rotation.
+        self._keys = key, key
 
     @contextmanager
     def changing(self, generation: Generation, new: Key | None) -> Iterator[None]:
@@ -36,7 +34,7 @@ class Keyring:
     def key(self, generation: Generation) -> Key | None:
         """None for a gallery that has none."""
         key = self._fitting(generation)
-        check_fingerprint(generation, key and key.fingerprint)
+        check_fingerprint(generation, None if key is None else key.fingerprint)
         return key
 
     def protect(self, generation: Generation, codes: Codes) -> Codes:
@@ -63,7 +61,7 @@ class Keyring:
             return new.shuffle, new.new
         still = Shuffle(np.arange(bits), np.zeros(bits // 8, np.uint8))
         before, after = (key.shuffle(bits) if key else still for key in (self.key(generation), new))
-        return before.inverse.then(after), new and new.label
+        return before.inverse.then(after), None if new is None else new.label
 
     def _fitting(self, generation: Generation) -> Key | None:
         own, other = self._keys

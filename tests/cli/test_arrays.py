@@ -33,9 +33,15 @@ def test_a_threshold_includes_its_own_value(facebits, people):
     [answer] = facebits("identify staff probe.npy --json -k 500").records
     assert len(answer["candidates"]) == 100
     distance = answer["candidates"][0]["distance"]
-    for threshold, subject in [(distance, "p0"), (distance - 1, None)]:
-        [answer] = facebits(f"identify staff probe.npy --json --threshold {threshold}").records
+    for radius, subject in [(distance, "p0"), (distance - 1, None)]:
+        [answer] = facebits(f"identify staff probe.npy --json --radius {radius}").records
         assert answer["subject"] == subject
+    np.save("probe.npy", people[0, 2])
+    score = float(facebits("identify staff probe.npy").stdout.splitlines()[1].split()[3])
+    for threshold, subject in [(score, "p0"), (score + 1e-6, None)]:
+        [answer] = facebits(f"identify staff probe.npy --json --threshold {threshold}").records
+        assert (answer["subject"], answer["rescored"]) == (subject, True)
+    facebits("identify staff probe.npy --threshold 0.5 --fpir 0.1", code=2)
 
 
 def test_a_bad_probe_costs_only_itself(facebits, people):
@@ -154,6 +160,7 @@ def test_width_alone_does_not_get_embeddings_in(facebits):
     for line in ["index unknown.npy people", "identify people unknown.npy"]:
         assert "does not say which face model" in facebits(line, code=1).stderr
     facebits("index unknown.npy people --embedder default")
+    assert facebits("identify people known.npz --json").records[0]["rescored"]
 
 
 def test_a_folder_that_is_no_gallery_is_left_alone(facebits, people):
@@ -184,3 +191,13 @@ def test_remove_and_purge(facebits, people):
     assert "Erased 3 faces" in facebits("purge staff").stdout
     [facts] = facebits("info staff --json").records
     assert (facts["faces"], facts["subjects"], facts["removed"]) == (197, 99, 0)
+
+
+def test_an_index_is_built_shown_used_and_dropped(facebits, people):
+    pytest.importorskip("faiss")
+    assert "Built ivf on 200 faces" in facebits("build-index staff ivf --recall 0.9").stdout
+    assert "(asked for 90.00%)" in facebits("info staff").stdout
+    assert facebits("identify staff staff.npz --method ivf --json").records[0]["subject"] == "p0"
+    facebits("build-index staff ivf --drop")
+    assert "Index" not in facebits("info staff").stdout
+    assert "build-index" in facebits("identify staff staff.npz --method ivf", code=1).stderr

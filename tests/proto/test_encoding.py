@@ -8,14 +8,17 @@ from hypothesis import strategies as st
 from facebits_core import limits
 from facebits_core.errors import InputError, StateError
 from facebits_core.results import (
+    Box,
     Candidate,
     GalleryInfo,
+    GroupPhoto,
     Identification,
     IndexInfo,
     Matches,
     Neighbours,
+    TurnedAway,
 )
-from facebits_proto import answers
+from facebits_proto import answers, verdicts
 from facebits_proto import gallery_pb2 as pb
 from facebits_proto.addresses import Address
 from facebits_proto.arrays import pack, unpack
@@ -23,7 +26,8 @@ from facebits_proto.parts import cut_into_calls, join
 
 LIMIT = 3000
 NAMES = st.text("aß語😀", min_size=1, max_size=100)
-CANDIDATES = st.builds(Candidate, NAMES, NAMES, st.integers(0, 16_384))
+SCORES = st.floats(-1, 1)
+CANDIDATES = st.builds(Candidate, NAMES, NAMES, st.integers(0, 16_384), SCORES, SCORES)
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -73,10 +77,13 @@ def test_runs_cover_every_row_once_and_are_as_long_as_fits(sizes):
 
 
 @given(st.lists(st.tuples(st.none() | NAMES, st.lists(CANDIDATES))), st.integers(-1, 99))
-def test_an_identification_survives_being_cut_into_parts(probes, threshold):
+def test_an_identification_survives_being_cut_into_parts(probes, radius):
     subjects, candidates = [probe[0] for probe in probes], [probe[1] for probe in probes]
-    result = Identification(subjects, candidates, threshold, "exact")
-    assert answers.read_identification(delivered(answers.write_identification(result))) == result
+    result = Identification(subjects, candidates, 0.25, radius, True, "exact")
+    assert verdicts.read_identification(delivered(verdicts.write_identification(result))) == result
+    boxes, poor = [Box(1, 2, 3, 4)] * len(probes), [TurnedAway(Box(0, 0, 9, 9), "blurred")]
+    photo = GroupPhoto.of(result, boxes, poor, bytes(range(250)) * 30)
+    assert verdicts.read_group(delivered(verdicts.write_group(photo))) == photo
 
 
 @given(st.lists(st.lists(NAMES)))
@@ -98,7 +105,9 @@ def test_a_split_search_of_a_gallery_that_grew_meanwhile_is_an_error():
 @pytest.mark.parametrize(("model", "fingerprint"), [(None, None), ("sface", "00ff")])
 def test_info_keeps_every_field(model, fingerprint):
     index = IndexInfo("ivf", 9, 0.99, 0.993, 64)
-    info = GalleryInfo(9, 8, 7, 1024, 128, model, True, fingerprint, 1, 2**40, (index,))
+    info = GalleryInfo(
+        9, 8, 7, 1024, 128, model, True, fingerprint, fingerprint, 1, 2**40, (index,)
+    )
     assert answers.read_info(answers.write_info(info)) == info
 
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from facebits import Client, Embedder, Gallery
+from facebits import Client, Embedder, Gallery, Key
 from facebits.synthetic import Population
 from facebits_core import limits
 from facebits_server.server import Server
@@ -39,7 +39,7 @@ class Remote:
 class Splitting(Remote):
     def create(self, name="people", embedder=None, key=None):
         Gallery.create(self.root / name, embedder, key).close()  # an embedder needs a whole message
-        return self.open(name, key)
+        return self.open(name, key if isinstance(key, Key) else None)
 
 
 @pytest.fixture

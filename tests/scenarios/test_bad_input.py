@@ -1,16 +1,25 @@
 """Bad input gets the same clear error in process and over gRPC, and changes nothing."""
 
 import json
+from operator import methodcaller
 
 import numpy as np
 import pytest
 
-from facebits import FacebitsError, Key
-from facebits_core.errors import InputError, LimitError, NotFoundError, StorageError, WrongKeyError
+from facebits import Embedded, FacebitsError, Key, KeyChange, Protected
+from facebits_core.errors import (
+    ExistsError,
+    InputError,
+    LimitError,
+    NotFoundError,
+    StorageError,
+    WrongKeyError,
+)
 from tests.serving import numbered, random_codes
 
 CODES = random_codes(3)
 FLOATS = np.random.default_rng(0).normal(size=(3, 128)).astype(np.float32)
+KEY = Key(bytes(32))
 IDS = ["new", "face-0", "other"]  # a half-done add would both add and replace
 
 
@@ -29,6 +38,9 @@ BAD_FACES = [
     ({"embeddings": [[1.0], [1.0, 2.0], [1.0]]}, "differ in length"),
     ({"embeddings": FLOATS[None]}, "one row a face"),
     ({"images": [1, 2, 3]}, r"images\[0\] is of type int"),
+    ({"protected": CODES}, "must be a Protected"),
+    ({"protected": Protected(CODES, "")}, "fingerprint"),
+    ({"embeddings": Embedded(FLOATS, "dlib")}, "come from dlib"),
     ({}, "exactly one"),
     ({"codes": CODES, "embeddings": FLOATS}, "exactly one"),
 ]
@@ -59,7 +71,24 @@ BAD_CALLS = [
     (lambda g: g.search(codes=CODES, among=["face-0"]), InputError, "Filter"),
     (lambda g: g.range_search(codes=CODES, radius=-1), InputError, "radius"),
     (lambda g: g.identify(codes=CODES, fpir=0), InputError, "fpir"),
-    (lambda g: g.identify(codes=CODES, threshold=0.5), InputError, "threshold"),
+    (lambda g: g.identify(codes=CODES, threshold=300), InputError, "goes in as radius"),
+    (lambda g: g.identify(codes=CODES, threshold=0.5, radius=9), InputError, "not both"),
+    (lambda g: g.identify(stored=["face-0", "gone"]), NotFoundError, "gone"),
+    (lambda g: g.identify_group([b"a", b"b"]), InputError, "one photo"),
+    (lambda g: g.enrol(IDS, codes=CODES, fpir=1), InputError, "fpir"),
+    (lambda g: g.verify("gone", codes=CODES), NotFoundError, "no subject 'gone'"),
+    (lambda g: g.verify(ids="gone", codes=CODES), NotFoundError, "id 'gone'"),
+    (lambda g: g.verify(codes=CODES), InputError, "exactly one of subjects"),
+    (lambda g: g.verify(IDS[:2], codes=CODES), InputError, "3 probes but 2 subjects"),
+    (lambda g: g.verify("face-0", codes=CODES, fmr=2), InputError, "fmr"),
+    (lambda g: g.rename_subject("gone", "Ann"), NotFoundError, "gone"),
+    (lambda g: g.rename_subject("face-0", "face-1"), ExistsError, "merge"),
+    (lambda g: g.rename_subject("face-0", ""), InputError, "new_name"),
+    (lambda g: g.merge_subjects(["face-0", "gone"], into="face-1"), NotFoundError, "gone"),
+    (lambda g: g.merge_subjects("face-0", into="gone"), NotFoundError, "gone"),
+    (lambda g: g.remove_subjects(["face-0", 1]), InputError, r"subjects\[1\]"),
+    (lambda g: g.add(IDS, protected=Protected.of(CODES, KEY)), WrongKeyError, "has no key"),
+    (lambda g: g.rotate_key(KeyChange.between(KEY, KEY, 1024)), WrongKeyError, "has no key"),
     (lambda g: g.rotate_key("password"), InputError, "Key"),
 ]
 
@@ -85,20 +114,18 @@ def untouched(both_places, embedder):
     np.testing.assert_array_equal(gallery.codes(numbered(3)), ~CODES)
 
 
-@pytest.mark.parametrize(("faces", "pattern"), BAD_FACES)
-def test_bad_faces(both_places, untouched, faces, pattern):
-    for call in (
-        lambda place: place.open().add(IDS, **faces),
-        lambda place: place.open().search(**faces),
-        lambda place: place.open().range_search(radius=1, **faces),
-        lambda place: place.open().identify(**faces),
-    ):
-        refusal(both_places, call, InputError, pattern)
+@pytest.mark.parametrize("method", ["add", "enrol", "search", "range_search", "identify", "verify"])
+def test_bad_faces(both_places, untouched, method):
+    others = {"range_search": {"radius": 1}, "verify": {"subjects": "face-0"}}
+    arguments = {"ids": IDS} if method in ("add", "enrol") else others.get(method, {})
+    for faces, pattern in BAD_FACES:
+        call = methodcaller(method, **arguments, **faces)
+        refusal(both_places, lambda place, call=call: call(place.open()), InputError, pattern)
 
 
-@pytest.mark.parametrize(("call", "kind", "pattern"), BAD_CALLS)
-def test_bad_arguments(both_places, untouched, call, kind, pattern):
-    refusal(both_places, lambda place: call(place.open()), kind, pattern)
+def test_bad_arguments(both_places, untouched):
+    for call, kind, pattern in BAD_CALLS:
+        refusal(both_places, lambda place, call=call: call(place.open()), kind, pattern)
 
 
 def test_a_fault_in_the_last_message_undoes_the_whole_add(gallery):

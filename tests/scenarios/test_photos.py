@@ -1,9 +1,12 @@
+import io
+
 import numpy as np
 import pytest
+from PIL import Image
 
 from facebits_core import limits
 from facebits_core.errors import LimitError, PhotoError
-from tests.photos import collins, faceless, file_bytes, hopper, mirrored, write_folder
+from tests.photos import both, collins, faceless, file_bytes, hopper, mirrored, write_folder
 
 
 @pytest.fixture
@@ -33,6 +36,28 @@ def test_paths_bytes_and_pixels_are_all_photos(place, folder):
     assert gallery.identify(images=probes).subjects == ["H", "C", "C"]
     assert gallery.range_search(images=folder / "collins.JPG", radius=0).ids == [["c"]]
     assert gallery.search(images=[]).ids == []
+
+
+def test_every_face_of_a_group_photo_is_named_boxed_and_drawn(place, folder):
+    gallery = place.create()
+    gallery.enrol("c", images=folder / "collins.JPG", subjects="C")
+    tags = Image.Exif()
+    tags[0x0112] = 6  # stored on its side, as by a phone
+    group = file_bytes(mirrored(both()).transpose(Image.Transpose.ROTATE_90), exif=tags)
+    photo = gallery.identify_group(group, annotate=True)
+    assert (photo.subjects, photo.rescored) == ([None, "C"], True)
+    assert [(box.x + box.width // 2) // 256 for box in photo.boxes] == [1, 2]
+    picture = Image.open(io.BytesIO(photo.picture))
+    zoom = picture.width / 768
+    assert picture.height == round(256 * zoom)
+    for box, strongest in zip(photo.boxes, (0, 1), strict=True):  # red, then green
+        edge = picture.getpixel((round(box.x * zoom), round((box.y + box.height / 2) * zoom)))
+        assert edge[strongest] > 30 + max(edge[1 - strongest], edge[2])
+
+    empty = gallery.identify_group(folder / "blank.jpg")
+    assert (empty.boxes, empty.subjects, empty.turned_away, empty.picture) == ([], [], [], None)
+    with pytest.raises(PhotoError, match=f"^{folder}/notes.jpg: not a readable"):
+        gallery.identify_group(folder / "notes.jpg")
 
 
 def test_a_bad_photo_is_named_and_nothing_is_added(place, folder, monkeypatch):

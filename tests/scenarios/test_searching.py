@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from facebits import Filter
-from facebits_core.results import Candidate
+from facebits import Embedded, Embedder, Filter
+from facebits_core.errors import StateError
 from facebits_indexer.cluster_scores import pairwise_f
 from tests.oracle import hamming, ranked
 from tests.serving import numbered, random_codes
@@ -64,9 +64,34 @@ def test_candidates_are_the_nearest_subjects_each_by_its_nearest_face(filled):
     for candidates, order in zip(result.candidates, ranked(PROBES, CODES), strict=True):
         best = {}
         for row, distance in order:
-            best.setdefault(row % 7, Candidate(f"person-{row % 7}", IDS[row], distance))
-        assert candidates == list(best.values())[:3]
-    assert result.method == "exact"
+            best.setdefault(row % 7, (f"person-{row % 7}", IDS[row], distance, 1 - distance / 512))
+        assert [candidate[:4] for candidate in candidates] == list(best.values())[:3]
+    assert (result.method, result.rescored) == ("exact", False)
+
+
+def test_a_stored_face_is_left_out_of_its_own_answer_but_its_copies_are_not(filled):
+    rows = [0, 100, 299, 7]
+    stored, others = [IDS[row] for row in rows], [row != ROWS for row in rows]
+
+    def expected(among=True, **ask):
+        return [
+            ranked(CODES[[row]], CODES, allowed=allowed & among, **ask)[0]
+            for row, allowed in zip(rows, others, strict=True)
+        ]
+
+    for k in (1, 5, 300):
+        assert pairs(filled.search(stored=stored, k=k)) == expected(k=k)
+    assert pairs(filled.range_search(stored=stored, radius=490)) == expected(radius=490)
+    found = filled.search(stored=stored, k=300, among=Filter(metadata={"site": 0}))
+    assert pairs(found) == expected(ROWS % 3 == 0, k=99)
+    result = filled.identify(stored=stored, k=7, method="exact")
+    for candidates, order in zip(result.candidates, expected(), strict=True):
+        best = {}
+        for row, distance in order:
+            best.setdefault(row % 7, (IDS[row], distance))
+        assert [candidate[1:3] for candidate in candidates] == list(best.values())
+    alone = filled.identify(stored="face-0", among=Filter(ids="face-0"))
+    assert (alone.subjects, alone.candidates) == ([None], [[]])
 
 
 def test_identify_names_known_people_and_nobody_for_strangers(gallery, population):
@@ -81,7 +106,10 @@ def test_identify_names_known_people_and_nobody_for_strangers(gallery, populatio
     assert all(subject in (name, None) for subject, name in named)
     assert sum(subject == name for subject, name in named) >= 44
     assert result.subjects[50:] == [None] * 50
-    assert gallery.identify(embeddings=probes, fpir=0.3).threshold > result.threshold
+    assert gallery.identify(embeddings=probes, fpir=0.3).threshold < result.threshold
+    assert result.rescored
+    for subject, (best, *_) in zip(result.subjects, result.candidates, strict=True):
+        assert (subject is not None) == (best.score >= result.threshold) == (best.chance <= 0.001)
     only = gallery.identify(embeddings=faces[:2], among=Filter(subjects="person-1"))
     assert only.subjects == [None, "person-1"]
 
@@ -90,10 +118,35 @@ def test_a_fixed_threshold_includes_its_own_value(gallery):
     gallery.add("a", codes=CODES[0])
     probe = CODES[0].copy()
     probe[0] ^= 0b111
-    at, below = (gallery.identify(codes=probe, threshold=threshold) for threshold in (3, 2))
-    assert (at.subjects, at.threshold) == (["a"], 3)  # a face with no subject is its own
-    assert (below.subjects, below.candidates) == ([None], [[Candidate("a", "a", 3)]])
-    assert gallery.identify(codes=probe, threshold=0).subjects == [None]
+    at, below = (gallery.identify(codes=probe, radius=radius) for radius in (3, 2))
+    assert (at.subjects, at.radius) == (["a"], 3)  # a face with no subject is its own
+    assert (below.subjects, below.candidates) == ([None], at.candidates)
+    assert gallery.identify(codes=probe, radius=0).subjects == [None]
+    score = at.candidates[0][0].score
+    assert gallery.identify(codes=probe, threshold=score) == at
+    assert gallery.identify(codes=probe, threshold=score + 1e-9).subjects == [None]
+    assert gallery.identify(codes=~probe, threshold=0).subjects == [None]
+
+
+def test_embeddings_that_name_their_model_go_into_a_gallery_made_for_it(place, population):
+    gallery, faces = place.create(), population.faces(np.arange(20))
+    gallery.add(IDS[:20], embeddings=Embedded(faces, "sface"))
+    np.testing.assert_array_equal(gallery.codes(IDS[:20]), Embedder.default().encode(faces))
+    result = gallery.identify(embeddings=Embedded(faces, "sface"))
+    assert (result.subjects, result.rescored) == (IDS[:20], True)
+
+
+def test_an_index_is_built_described_used_and_dropped(filled):
+    pytest.importorskip("faiss")
+    index = filled.build_index("ivf", recall=0.9)
+    assert (index.kind, index.faces, index.target_recall) == ("ivf", 300, 0.9)
+    assert filled.info().indexes == (index,)
+    result = filled.identify(codes=CODES[:3], method="ivf")
+    assert (result.subjects, result.method) == (["person-0", "person-1", "person-2"], "ivf")
+    filled.drop_index("ivf")
+    assert filled.info().indexes == ()
+    with pytest.raises(StateError, match="no ivf index"):
+        filled.search(codes=PROBES, method="ivf")
 
 
 def test_cluster_groups_faces_by_person(gallery, population):

@@ -127,8 +127,9 @@ def test_unset_fields_take_the_documented_defaults(stub, people):
     fields = {"gallery": {"name": "people"}, "probes": PROBE}
     [found] = stub.Search(pb.SearchRequest(**fields))
     [named] = stub.Identify(pb.IdentifyRequest(**fields))
-    assert (found.k, named.candidates.counts) == (10, [5])
-    assert named.threshold == people.identify(codes=CODES[0], fpir=0.001).threshold
+    assert (found.k, named.identification.counts) == (10, [5])
+    threshold = named.identification.threshold
+    assert threshold == people.identify(codes=CODES[0], fpir=0.001).threshold
 
 
 def test_a_large_answer_comes_in_messages_that_a_default_client_accepts(stub, people):

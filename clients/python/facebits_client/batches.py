@@ -34,7 +34,7 @@ class Batch:
 
     def sizes(self) -> Sizes:
         if self._faces.form == "stored":
-            return text_sizes(self.rows)
+            return text_sizes(self._faces.rows)
         if self._faces.form == "images":
             return 4 * FIELD_BYTES + np.array(list(map(_size, self.rows)), np.int64)
         return np.full(len(self.rows), self.rows[:1].nbytes)

@@ -38,7 +38,7 @@ class Client:
         request = pb.CreateGalleryRequest(
             gallery=reference(name, sent),
             embedder=None if embedder is None else embedder.to_bytes(),
-            key_label=label and write_label(label),
+            key_label=None if label is None else write_label(label),
         )
         with self._connection.calling() as stub:
             stub.CreateGallery(request)

@@ -26,17 +26,21 @@ def remove(gallery_path: Path, ids: tuple[str, ...]) -> None:
     with Gallery.open(gallery_path) as gallery:
         unknown = [name for name in ids if name not in gallery]
         removed = gallery.remove(ids)
+    report_removal(removed, unknown, "face of this id")
+
+
+def report_removal(faces: int, unknown: list[str], what: str) -> None:
     for name in unknown:
-        say(f"Skipped {name}: the gallery holds no face of this id.")
-    print_line(f"Removed {count(removed, 'face')}.")
+        say(f"Skipped {name}: the gallery holds no {what}.")
+    print_line(f"Removed {count(faces, 'face')}.")
     if unknown:
-        click.get_current_context().exit(Exit.PARTLY_DONE if removed else Exit.FAILED)
+        click.get_current_context().exit(Exit.PARTLY_DONE if faces else Exit.FAILED)
 
 
 @click.command()
 @options.gallery
 def purge(gallery_path: Path) -> None:
-    """Erase removed and replaced faces from disk."""
+    """Erase removed faces and former names from disk."""
     from facebits_indexer.gallery import Gallery
 
     with Gallery.open(gallery_path) as gallery, progress("Purging"):

@@ -1,39 +1,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import groupby
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from facebits.commands import options
-from facebits.commands.output import count, print_json, print_table, say
-from facebits_core.errors import InputError, NotFoundError
+from facebits.commands import options, probe_options
+from facebits.commands.output import (
+    CANDIDATE_HEADINGS,
+    Cell,
+    cells_of,
+    count,
+    print_json,
+    print_table,
+    say,
+)
 
 if TYPE_CHECKING:
-    from facebits.commands.reading import Reading
     from facebits_core.keys import Key
     from facebits_core.results import Identification
-    from facebits_indexer.gallery import Gallery
-    from facebits_indexer.ingest.batches import Source
 
 
 @click.command()
 @options.gallery
-@click.argument("probes", metavar="PROBE...", nargs=-1, required=True, type=options.PATH)
-@click.option(
-    "--fpir",
-    type=options.SHARE,
-    metavar="SHARE",
-    help="The share of strangers who may get matched to somebody.  [default: 0.001]",
-)
-@click.option(
-    "--threshold",
-    type=click.IntRange(min=0),
-    metavar="BITS",
-    help="The largest Hamming distance that passes, in place of --fpir.",
-)
+@probe_options.probes
+@probe_options.fpir
+@probe_options.threshold
+@probe_options.radius
 @click.option(
     "-k",
     type=click.IntRange(min=1),
@@ -42,9 +37,21 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--method",
-    type=click.Choice(["auto", "exact", "sieve", "ivf", "hnsw"]),
+    type=click.Choice(["auto", *probe_options.METHODS]),
     default="auto",
     help="How to search.",
+)
+@probe_options.stored
+@click.option(
+    "--faces",
+    type=click.Choice(["main", "all"]),
+    help="Which faces a photo gives.  [default: main, or all with --annotate]",
+)
+@click.option(
+    "--annotate",
+    type=options.PATH,
+    metavar="FOLDER",
+    help="Draw each photo's boxes and names into FOLDER/NAME.faces.jpg.",
 )
 @options.key
 @options.models
@@ -52,11 +59,15 @@ if TYPE_CHECKING:
 @options.as_json
 def identify(
     gallery_path: Path,
-    probes: tuple[Path, ...],
+    probes: tuple[str, ...],
     fpir: float | None,
-    threshold: int | None,
+    threshold: float | None,
+    radius: int | None,
     k: int | None,
     method: str,
+    stored: bool,
+    faces: str | None,
+    annotate: Path | None,
     key: Key | None,
     models: Path | None,
     threads: int,
@@ -65,90 +76,63 @@ def identify(
     """Say who each probe shows, or that it is nobody.
 
     A PROBE is a photo, a folder of photos, or a .npy or .npz file of embeddings or codes.
-    A photo gives its main face.
     """
-    from facebits.commands.reading import Reading
+    from facebits.commands.groups import identify_groups
+    from facebits.commands.probes import ProbeReading
     from facebits_indexer.gallery import Gallery
 
-    if fpir is not None and threshold is not None:
-        raise click.UsageError("Give --fpir or --threshold, not both.")
-    reading = Reading()
-    rows: list[list[str | int]] = []
+    all_faces = faces == "all" or annotate is not None
+    if all_faces and (stored or faces == "main"):
+        raise click.UsageError("--faces all and --annotate are for every face of photos.")
+    settings = probe_options.demand("fpir", fpir, threshold, radius)
+    settings |= {"k": k or (5 if as_json else 1), "method": method}
+    rows: list[list[Cell]] = []
     named = 0
-    with Gallery.open(gallery_path, key, threads=threads) as gallery:
-        for source in _sources(probes, gallery, reading, models, threads):
-            with reading.batches(source) as batches:
-                for batch in (batch for batch in batches if batch.ids):
-                    result = gallery.identify(
-                        codes=batch.codes(gallery.embedder),
-                        fpir=0.001 if fpir is None else fpir,
-                        threshold=threshold,
-                        k=k or (5 if as_json else 1),
-                        method=method,
-                    )
-                    named += len(batch.ids) - result.subjects.count(None)
-                    if as_json:
-                        print_json(_records(batch.ids, result))
-                    else:
-                        rows += _rows(batch.ids, result)
-    reading.require_faces()
+    with Gallery.open(gallery_path, key, models=models, threads=threads) as gallery:
+        reading = ProbeReading(gallery, models, threads)
+        answers: Iterator[tuple[list[str], Identification]]
+        if all_faces:
+            ask = partial(gallery.identify_group, annotate=annotate is not None, **settings)
+            answers = identify_groups(ask, reading, probes, annotate, threads)
+        else:
+            batches = reading.probes(probes, stored=stored)
+            answers = ((names, gallery.identify(**given, **settings)) for names, given in batches)
+        for names, result in answers:
+            named += len(names) - result.subjects.count(None)
+            if as_json:
+                print_json(_records(names, result))
+            else:
+                rows += _rows(names, result)
     if not as_json:
-        print_table(["Probe", "Subject", "Candidate", "Distance", "Face"], rows)
-        passing = f"Distances up to {result.threshold:,} pass" if result.threshold >= 0 else ""
+        print_table(["Probe", *["Box"] * all_faces, "Subject", *CANDIDATE_HEADINGS], rows)
+        passing = f"Scores from {result.threshold:.4f} pass" if result.threshold <= 1 else ""
         say(f"Named {named:,} of {count(reading.faces, 'probe')}. {passing or 'None can pass'}.")
     reading.finish()
 
 
-def _sources(
-    probes: tuple[Path, ...], gallery: Gallery, reading: Reading, models: Path | None, threads: int
-) -> Iterator[Source]:
-    """Photos that follow each other make one source, so that they share the threads."""
-    from facebits_embedder.face_models import face_model_of
-    from facebits_indexer.ingest.adding import require_compatible
-    from facebits_indexer.ingest.array_files import ArraySource, is_array_file
-    from facebits_indexer.ingest.photo_files import PhotoFile, as_text
-    from facebits_indexer.ingest.photos import PhotoSource
+def _answers(probes: list[str], result: Identification) -> Iterator[dict[str, Any]]:
+    from facebits_core.results import GroupPhoto
 
-    for are_arrays, paths in groupby(probes, is_array_file):
-        photos: list[PhotoFile] = []
-        for path in paths:
-            try:
-                if are_arrays:
-                    source = ArraySource(path)
-                    require_compatible(source, gallery)
-                    yield source
-                else:
-                    found = reading.photo_files(path)
-                    photos += (photo._replace(path=as_text(photo.file)) for photo in found)
-            except (InputError, NotFoundError) as error:
-                if len(probes) == 1:
-                    raise
-                reading.skip(str(error))
-        if photos:
-            if gallery.embedder.model is None:
-                raise InputError(
-                    f'Gallery "{gallery.path}" was made for an unnamed face model, so it takes no '
-                    "photos. Give embeddings from that model, as .npy or .npz."
-                )
-            model = face_model_of(gallery.embedder, models)
-            yield PhotoSource("the probes", photos, model, threads, faces="main")
+    for place, (probe, subject) in enumerate(zip(probes, result.subjects, strict=True)):
+        box = {"box": result.boxes[place]._asdict()} if isinstance(result, GroupPhoto) else {}
+        yield {"probe": probe, **box, "subject": subject}
 
 
 def _records(probes: list[str], result: Identification) -> Iterator[dict[str, object]]:
-    for probe, subject, candidates in zip(probes, result.subjects, result.candidates, strict=True):
-        yield {
-            "probe": probe,
-            "subject": subject,
+    for answer, candidates in zip(_answers(probes, result), result.candidates, strict=True):
+        yield answer | {
             "candidates": [candidate._asdict() for candidate in candidates],
             "threshold": result.threshold,
+            "rescored": result.rescored,
         }
 
 
-def _rows(probes: list[str], result: Identification) -> Iterator[list[str | int]]:
-    for probe, subject, candidates in zip(probes, result.subjects, result.candidates, strict=True):
-        answer = [probe, "(nobody)" if subject is None else subject]
+def _rows(probes: list[str], result: Identification) -> Iterator[list[Cell]]:
+    for answer, candidates in zip(_answers(probes, result), result.candidates, strict=True):
+        box = ["{width}x{height}+{x}+{y}".format_map(answer["box"])] if "box" in answer else []
+        cells = [answer["probe"], *box, answer["subject"] or "(nobody)"]
         if not candidates:
-            yield [*answer, "", "", ""]
+            yield [*cells, *[""] * len(CANDIDATE_HEADINGS)]
         for candidate in candidates:
-            yield [*answer, candidate.subject, candidate.distance, candidate.id]
-            answer = ["", ""]
+            yield [*cells, *cells_of(candidate)]
+            cells = [""] * len(cells)

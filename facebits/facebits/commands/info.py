@@ -35,7 +35,7 @@ def info(gallery_path: Path, as_json: bool) -> None:
         ("Code", count(facts.bits, "bit")),
         ("Face model", f"{facts.model or 'unnamed'}, {count(facts.dimensions, 'dimension')}"),
         ("Takes", ", ".join(forms)),
-        ("Key", facts.key_fingerprint or "none"),
+        ("Key", (facts.key_fingerprint or "none") + ", from a password" * bool(facts.key_salt)),
         ("Format", facts.format_version),
         ("On disk", decimal(facts.disk_bytes)),
         *(("Index", describe_index(index)) for index in facts.indexes),

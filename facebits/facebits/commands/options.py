@@ -1,13 +1,13 @@
 """Arguments and options that several commands share."""
 
 from collections.abc import Callable
+from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from facebits_core.keys import Key
+from facebits.commands import passwords
 
 # Whatever opens a path reports what is wrong with it, in the same words as to a Python caller.
 PATH = click.Path(path_type=Path, readable=False)
@@ -31,10 +31,30 @@ def _threads_or_default(context: click.Context, option: click.Parameter, given: 
     return given or limits.THREADS
 
 
-def _load_key(context: click.Context, option: click.Parameter, path: Path | None) -> "Key | None":
-    from facebits_core.keys import Key
+def key(command: Callable[..., None], *, may_create: bool = False) -> Callable[..., None]:
+    """--key and --password, which a command that has a `gallery` gets as one `key`."""
 
-    return None if path is None else Key.load(path)
+    @click.option("--key", "key_file", type=PATH, metavar="FILE", help="A keyed gallery's key.")
+    @click.option(
+        "--password",
+        is_flag=True,
+        help="Make the key from a password: FACEBITS_PASSWORD, or else asked for.",
+    )
+    @wraps(command)
+    def with_key(key_file: Path | None, password: bool, **given: Any) -> None:
+        from facebits_core.keys import Key
+
+        if password and key_file:
+            raise click.UsageError("Give --key or --password, not both.")
+        if password:
+            command(key=passwords.key_of(given["gallery_path"], may_create), **given)
+        else:
+            command(key=Key.load(key_file) if key_file else None, **given)
+
+    return with_key
+
+
+key_of_new_gallery = partial(key, may_create=True)
 
 
 gallery = click.argument("gallery_path", metavar="GALLERY", type=PATH)
@@ -54,8 +74,17 @@ models = click.option(
     help="Where the face model files are.  [default: FACEBITS_MODELS, else the Hugging Face hub]",
 )
 
-key = click.option(
-    "--key", type=PATH, metavar="FILE", callback=_load_key, help="The key of a keyed gallery."
+model = click.option(
+    "--model",
+    metavar="NAME",
+    help="The face model: sface, dlib, an ONNX file, or hf://OWNER/REPOSITORY/FILE.onnx.  "
+    "[default: the embedder's, else sface]",
+)
+
+alignment = click.option(
+    "--alignment",
+    type=click.Choice(["arcface", "dlib"]),
+    help="How faces are cut out for an ONNX file.  [default: arcface]",
 )
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")

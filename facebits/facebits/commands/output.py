@@ -8,12 +8,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from enum import IntEnum
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
 import click
 from rich.cells import cell_len
 
 from facebits_core.errors import StorageError
+
+if TYPE_CHECKING:
+    from facebits_core.results import Candidate
+
+Cell: TypeAlias = str | int
+
+CANDIDATE_HEADINGS = ("Candidate", "Score", "Chance", "Distance", "Face")
 
 # Control characters, line separators, direction overrides, and bytes that were never Unicode.
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -22,6 +29,7 @@ _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\ud
 class Exit(IntEnum):
     FAILED = 1
     PARTLY_DONE = 3  # 2 is click's, for wrong usage
+    REFUSED = 4  # a verification did not match, or an enrolment met a duplicate
     INTERRUPTED = 130  # as shells report SIGINT and SIGPIPE
     PIPE_CLOSED = 141
 
@@ -49,7 +57,7 @@ def print_json(records: Iterable[object]) -> None:
     sys.stdout.flush()
 
 
-def print_table(headings: Sequence[str] | None, rows: Sequence[Sequence[str | int]]) -> None:
+def print_table(headings: Sequence[str] | None, rows: Sequence[Sequence[Cell]]) -> None:
     """One line a row, however long, so that an id can be copied whole. Numbers go to the right.
 
     Rich's tables would fold or cut long cells, and take seconds over thousands of rows.
@@ -66,6 +74,11 @@ def print_table(headings: Sequence[str] | None, rows: Sequence[Sequence[str | in
     for number, cells in enumerate(lines):
         line = "  ".join(map(_pad, cells, widths, numeric)).rstrip()
         click.echo(click.style(line, bold=True) if headings and number == 0 else line)
+
+
+def cells_of(candidate: "Candidate") -> list[Cell]:
+    subject, id_, distance, score, chance = candidate
+    return [subject, f"{score:.4f}", f"{chance:.2g}", distance, id_]
 
 
 def _pad(cell: str, width: int, to_the_right: bool) -> str:

@@ -4,6 +4,7 @@ import ctypes
 import json
 import mmap
 import os
+from dataclasses import astuple
 from pathlib import Path
 from types import TracebackType
 from typing import Any, NamedTuple
@@ -36,7 +37,7 @@ class Settings(NamedTuple):
     key_salt: str | None = None
 
     def under(self, key: KeyLabel | None) -> "Settings":
-        return Settings(self.bits, self.takes_embeddings, key and key.fingerprint, key and key.salt)
+        return Settings(self.bits, self.takes_embeddings, *(astuple(key) if key else ()))
 
 
 class Counts(NamedTuple):
