@@ -19,6 +19,8 @@ from facebits_embedder.calibration import Calibration
 from facebits_embedder.fitting import calibrate, fit_frame, require_people
 from facebits_embedder.frame import Frame
 from facebits_embedder.quantiser import Quantiser
+from facebits_embedder.space import Space
+from facebits_embedder.trained import Trained
 
 DEFAULT_MODEL = "sface"
 DEFAULT_FILE = Path(__file__).with_name("default.safetensors")
@@ -27,7 +29,7 @@ DEFAULT_FILE = Path(__file__).with_name("default.safetensors")
 _ONE_PERSON_MEAN = 0.55
 _NETWORK = "facebits.network"
 
-_KINDS: dict[str, type[Binariser]] = {Frame.kind: Frame, Quantiser.kind: Quantiser}
+_KINDS: dict[str, type[Binariser]] = {each.kind: each for each in (Frame, Quantiser, Trained)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,7 +43,7 @@ class Embedder:
 
     @classmethod
     def default(cls, bits: int = 1024) -> Self:
-        """The shipped embedder for SFace; a shorter code is the start of a longer one."""
+        """The shipped embedder for SFace. Codes of different lengths are unrelated."""
         description, tensors = embedder_file.unpack(DEFAULT_FILE.read_bytes())
         lengths = description["calibrated_bits"]
         bits = _as_bits(bits)
@@ -51,7 +53,8 @@ class Embedder:
                 "Embedder.fit makes other lengths."
             )
         numbers = [float(np.interp(bits, lengths, column)) for column in tensors["calibrations"].T]
-        frame = Frame(tensors["mean"], tensors["rows"][:bits].copy())
+        space = Space(*(tensors[name] for name in Space._fields))
+        frame = Frame.over(space, bits, tensors["signs"])
         return cls(frame, Calibration.from_numbers(numbers), DEFAULT_MODEL)
 
     @classmethod

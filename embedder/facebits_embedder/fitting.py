@@ -7,8 +7,9 @@ from facebits_core.arrays import Embeddings, Flags, Rows
 from facebits_core.errors import InputError
 from facebits_embedder.binariser import Binariser
 from facebits_embedder.calibration import Calibration
-from facebits_embedder.frame import Frame, unit_rows
+from facebits_embedder.frame import Frame, draw_signs, unit_rows
 from facebits_embedder.measuring import measure
+from facebits_embedder.space import Space
 
 MIN_PEOPLE = 20
 _SAMPLE = 4096  # faces; all their pairs are compared
@@ -26,7 +27,9 @@ def fit_frame(embeddings: Embeddings, bits: int, seed: int) -> Frame:
     sample = unit_rows(embeddings[_pick(len(embeddings), seed)])
     weights = _share_of_person(sample)
     require_people(weights.sum(), len(embeddings))
-    return Frame.draw(weights @ sample / weights.sum(), bits, seed)
+    mean, random = weights @ sample / weights.sum(), np.random.default_rng(seed)
+    space = Space.of(mean, unit_rows(sample - mean), weights, bits, random)
+    return Frame.over(space, bits, draw_signs(bits, random))
 
 
 def calibrate(

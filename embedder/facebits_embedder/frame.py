@@ -1,4 +1,4 @@
-"""The frame binariser: which side of each of many hyperplanes a centred embedding lies on."""
+"""The frame binariser: a code's bits are the signs with which fixed vectors add up to the face."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facebits_core.arrays import Codes, Embeddings
+from facebits_embedder.schedule import BLOCK, gains_for, steps_for
+from facebits_embedder.space import Space
 
-# Both factors of a projection are whole numbers whose norms multiply to under 2**24. Every partial
-# sum is then exact in float32, so a code depends neither on its batch nor on the BLAS.
-_ROW_NORM = 2**11
-_VECTOR_NORM = 2**12
-_FLOATS_AT_ONCE = 1 << 18  # 1 MiB, which stays in cache
+Floats = NDArray[np.float32]
+
+_FACES_AT_ONCE = 1024  # so that their points stay in cache
+_FLOAT_TENSORS = ("mean", "axes", "scales", "steps")
 
 
 def unit_rows(vectors: Embeddings) -> Embeddings:
@@ -24,73 +25,96 @@ def unit_rows(vectors: Embeddings) -> Embeddings:
     return unit
 
 
+def onto_sphere(mean: Floats, directions: Embeddings) -> Embeddings:
+    """A code keeps no length: go from the mean along its unit direction, to the unit sphere."""
+    along = directions @ mean
+    lengths = np.sqrt(np.maximum(along**2 + 1 - mean @ mean, 0)) - along
+    embeddings: Embeddings = mean + lengths[:, None] * directions
+    return embeddings
+
+
+def draw_signs(bits: int, random: np.random.Generator) -> NDArray[np.int8]:
+    """What makes each basis of a frame differ. They serve for any length up to `bits`."""
+    return random.choice(np.array([-1, 1], np.int8), 2 * max(bits, BLOCK))
+
+
 class Frame:
-    """Signs under stacked random orthogonal matrices. Any prefix of a frame is a frame."""
+    """Hadamard bases over a `Space`. `shaping` has the kernels, and explains the shapes."""
 
     kind: ClassVar[str] = "frame"
 
-    def __init__(self, mean: NDArray[np.float32], rows: NDArray[np.int8]) -> None:
-        self.mean = mean  # [dimensions], of unit embeddings
-        self.rows = rows  # [bits, dimensions]
-        self.bits: int = rows.shape[0]
-        self.dimensions: int = rows.shape[1]
-        self._step = max(16, _FLOATS_AT_ONCE // max(rows.shape))
+    def __init__(
+        self, mean: Floats, axes: Floats, scales: Floats, steps: Floats, bits: int
+    ) -> None:
+        self.mean, self.axes, self.scales, self.steps = mean, axes, scales, steps
+        self.bits = bits
+        self.dimensions: int = len(mean)
+        parts, bases, _ = scales.shape
+        octets = np.arange(scales.size // 8).reshape(parts, bases, BLOCK // 8)
+        # Where the bits fall short of whole bases, every part's last basis does so alike.
+        used = np.isin(octets, octets.transpose(1, 2, 0).ravel()[: bits // 8])
+        self.limits = used.repeat(8, axis=2).astype(np.float32)
+        # The bases take turns byte by byte, so that every slice of a code is a fair sample of it.
+        self.places = octets.T[used.T].astype(np.uint32)
 
     @classmethod
-    def draw(cls, mean: NDArray[np.float32], bits: int, seed: int) -> Self:
-        random = np.random.default_rng(seed)
-        block = min(bits, len(mean))
-        gaussian = random.standard_normal((-(-bits // block), len(mean), block))
-        rows = np.linalg.qr(gaussian).Q.transpose(0, 2, 1).reshape(-1, len(mean))[:bits]
-        scale = min(127 / np.abs(rows).max(), _ROW_NORM)
-        return cls(mean, np.rint(rows * scale).astype(np.int8, order="C"))
+    def over(cls, space: Space, bits: int, signs: NDArray[np.int8]) -> Self:
+        parts = len(space.variances) // BLOCK
+        bases = -(-bits // (parts * BLOCK))
+        gains = gains_for(bits, space.variances).reshape(parts, 1, BLOCK)
+        scales = signs[: parts * bases * BLOCK].reshape(parts, bases, BLOCK) * gains
+        steps = steps_for(bits, parts, bases)
+        return cls(space.mean, space.axes, scales.astype(np.float32), steps, bits)
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, NDArray[Any]]) -> Self:
-        mean, rows = tensors["mean"], tensors["rows"]
+        floats = mean, axes, scales, steps = [tensors[n] for n in _FLOAT_TENSORS]
+        bits = tensors["bits"]
+        # The kernels check no bounds.
         if (
-            (mean.dtype.name, mean.ndim, rows.dtype.name) != ("float32", 1, "int8")
-            or rows.shape[1:] != mean.shape
-            or not rows.size
+            any(each.dtype != np.float32 or not each.size for each in floats)
+            or not all(np.isfinite(each).all() for each in floats)
+            or (mean.ndim, scales.shape[2:], steps.shape[1:]) != (1, (BLOCK,), (3,))
+            or axes.shape != (len(mean), len(scales) * BLOCK)
+            or (bits.dtype, bits.shape) != (np.int64, (1,))
+            or not 0 < bits[0] <= scales.size
             or not np.linalg.norm(mean) <= 1
         ):
-            raise ValueError("its mean and rows make no frame")
-        return cls(mean, rows)
+            raise ValueError("its tensors make no frame")
+        return cls(mean, axes, scales, steps, int(bits[0]))
 
     def tensors(self) -> dict[str, NDArray[Any]]:
-        return {"mean": self.mean, "rows": self.rows}
+        floats = {name: getattr(self, name) for name in _FLOAT_TENSORS}
+        return {**floats, "bits": np.array([self.bits], np.int64)}
 
     def encode(self, embeddings: Embeddings) -> Codes:
+        from facebits_embedder.shaping import choose_bits
+
         codes = np.empty((len(embeddings), self.bits // 8), np.uint8)
-        for start in range(0, len(embeddings), self._step):
-            piece = slice(start, start + self._step)
-            centred = self.project(embeddings[piece])
-            codes[piece] = np.packbits(np.rint(centred * _VECTOR_NORM) @ self._encoder > 0, axis=1)
+        for start in range(0, len(embeddings), _FACES_AT_ONCE):
+            piece = slice(start, start + _FACES_AT_ONCE)
+            points = self.project(embeddings[piece])
+            codes[piece] = choose_bits(points, self.scales, self.limits, self.places, self.steps)
         return codes
 
     def decode(self, codes: Codes) -> Embeddings:
-        # A code keeps no length: go from the mean along its direction, to the unit sphere.
-        directions = self.reconstruct(codes)
-        along = directions @ self.mean
-        lengths = np.sqrt(np.maximum(along**2 + 1 - self.mean @ self.mean, 0)) - along
-        embeddings: Embeddings = self.mean + lengths[:, None] * directions
-        return embeddings
+        return onto_sphere(self.mean, unit_rows(self.reconstruct(codes) @ self._inverse))
 
     def project(self, embeddings: Embeddings) -> Embeddings:
-        return unit_rows(unit_rows(embeddings) - self.mean)
+        from facebits_embedder.compiled import read_only
+        from facebits_embedder.shaping import project
+
+        return project(
+            read_only(np.ascontiguousarray(embeddings, np.float32)), self.mean, self.axes
+        )
 
     def reconstruct(self, codes: Codes) -> Embeddings:
-        directions = np.empty((len(codes), self.dimensions), np.float32)
-        for start in range(0, len(codes), self._step):
-            piece = slice(start, start + self._step)
-            signs = np.unpackbits(codes[piece], axis=1) - np.float32(0.5)
-            directions[piece] = unit_rows(signs @ self._decoder)
-        return directions
+        from facebits_embedder.compiled import read_only
+        from facebits_embedder.shaping import reconstruct
+
+        table = read_only(np.ascontiguousarray(codes))
+        return reconstruct(table, self.scales, self.limits, self.places)
 
     @cached_property
-    def _encoder(self) -> NDArray[np.float32]:
-        return np.ascontiguousarray(self.rows.T, np.float32)
-
-    @cached_property
-    def _decoder(self) -> NDArray[np.float32]:
-        return np.linalg.pinv(self._encoder).astype(np.float32)
+    def _inverse(self) -> Floats:
+        return np.linalg.pinv(self.axes, rtol=1e-4).astype(np.float32)
