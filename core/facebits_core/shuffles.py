@@ -20,6 +20,9 @@ class Shuffle:
     order: Rows  # [bits]
     mask: Bytes  # [bits // 8]
 
+    def __post_init__(self) -> None:
+        self.mask.setflags(write=False)  # some are anyway, and Numba would compile for each kind
+
     def apply(self, codes: Codes) -> Codes:
         if len(codes) and codes.shape[1] != len(self.mask):
             raise InputError(

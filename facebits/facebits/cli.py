@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from facebits.commands.clean import clean
 from facebits.commands.cluster import cluster
 from facebits.commands.create import create
 from facebits.commands.demo import demo
@@ -20,9 +21,11 @@ from facebits.commands.index import index
 from facebits.commands.info import info
 from facebits.commands.keys import new_key, rotate_key
 from facebits.commands.output import Exit, printable, say
+from facebits.commands.papers import papers
 from facebits.commands.search import search
 from facebits.commands.serve import serve
 from facebits.commands.subjects import subjects
+from facebits.commands.train import train
 from facebits.commands.verify import verify
 from facebits_core.errors import FacebitsError
 
@@ -65,6 +68,7 @@ def _drop_pending_output() -> None:
     cls=_Commands,
     commands=[
         build_index,
+        clean,
         cluster,
         create,
         demo,
@@ -76,12 +80,14 @@ def _drop_pending_output() -> None:
         index,
         info,
         new_key,
+        papers,
         purge,
         remove,
         rotate_key,
         search,
         serve,
         subjects,
+        train,
         verify,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},

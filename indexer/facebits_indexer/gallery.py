@@ -11,7 +11,7 @@ from facebits_core import inputs, limits
 from facebits_core.arrays import Codes
 from facebits_core.errors import InputError
 from facebits_core.filters import Filter
-from facebits_core.forms import Embedded, Given, claims, given, given_photo
+from facebits_core.forms import Embedded, claims, given, given_photo
 from facebits_core.keys import Key, KeyChange, KeyLabel, Protected, as_key, key_and_label
 from facebits_core.results import (
     Added,
@@ -27,17 +27,14 @@ from facebits_core.results import (
     Verification,
 )
 from facebits_embedder.embedder import Embedder
-from facebits_indexer import coding, enrolment, indexes, texts, verification, writing
+from facebits_indexer import indexes, operations, texts, verification, writing
 from facebits_indexer import subjects as people
 from facebits_indexer.clustering import cluster_codes
 from facebits_indexer.handle import Handle
-from facebits_indexer.identification import identify
 from facebits_indexer.scan.planes import marked
 from facebits_indexer.searching import Searcher
 from facebits_indexer.selection import select
-from facebits_indexer.snapshot import Snapshot
-from facebits_indexer.store.environment import Settings, Store
-from facebits_indexer.store.folder import FORMAT_VERSION, Folder
+from facebits_indexer.store.folder import Folder
 
 StrPath = str | os.PathLike[str]
 
@@ -57,9 +54,8 @@ class Gallery:
         self, path: StrPath, key: Key | None, models: StrPath | None, threads: int | None
     ) -> None:
         """Use `create` or `open`."""
-        self._models = None if models is None else Path(models)
-        self._threads = _as_threads(threads)
-        self._handle = Handle(Path(path), as_key(key))
+        models = None if models is None else Path(models)
+        self._handle = Handle(Path(path), as_key(key), models, _as_threads(threads))
         self.path = self._handle.folder.path
 
     @classmethod
@@ -80,15 +76,8 @@ class Gallery:
         """
         if not isinstance(embedder, Embedder | None):
             raise InputError(f"embedder must be an Embedder, not {type(embedder).__name__}.")
-        chosen = embedder or (Embedder.default() if bits is None else Embedder.default(bits))
-        if bits not in (None, chosen.bits):
-            raise InputError(f"The embedder makes {chosen.bits:,} bits. Leave out bits=.")
-        key, label = key_and_label(key)
-        settings = Settings(chosen.bits, embedder is not None).under(label)
-        threads = _as_threads(threads)
-        folder = Folder(Path(path))
-        with folder.claimed(), folder.next_generation() as generation:
-            Store(generation, (settings, chosen.to_bytes())).close()
+        (key, label), threads = key_and_label(key), _as_threads(threads)
+        operations.create(Path(path), embedder, bits, label)
         return cls(path, key, models, threads)
 
     @classmethod
@@ -121,7 +110,7 @@ class Gallery:
     ) -> Added:
         """Store the faces, all or none, before returning. A known id's face is replaced whole."""
         labels = writing.check_labels(ids, subjects, metadata, origins)
-        return self._add(labels, given(images, embeddings, codes, protected), None)
+        return operations.add(self._handle, labels, given(images, embeddings, codes, protected))
 
     def enrol(
         self,
@@ -144,7 +133,8 @@ class Gallery:
         """
         demand = inputs.as_demand(fpir, threshold, radius)
         labels = writing.check_labels(ids, subjects, metadata, origins)
-        return self._add(labels, given(images, embeddings, codes, protected), demand)
+        faces = given(images, embeddings, codes, protected)
+        return operations.enrol(self._handle, labels, faces, demand)
 
     def remove(self, ids: inputs.Names) -> int:
         """Take faces out of every answer, and count those that were there. `purge` erases them."""
@@ -166,8 +156,9 @@ class Gallery:
     ) -> Neighbours:
         """Each probe's k nearest faces by Hamming distance."""
         k = inputs.as_k(k)
-        snapshot, probes = self._probes(given(images, embeddings, codes, protected, stored), False)
-        searcher = Searcher(snapshot, among, self._threads)
+        faces = given(images, embeddings, codes, protected, stored)
+        snapshot, probes = operations.probes(self._handle, faces, rescore=False)
+        searcher = Searcher(snapshot, among, self._handle.threads)
         return searcher.nearest(probes.codes, k, method, probes.rows)
 
     def range_search(
@@ -184,8 +175,9 @@ class Gallery:
     ) -> Matches:
         """Each probe's faces at a Hamming distance of `radius` or less."""
         radius = inputs.as_whole(radius, "radius", 0)
-        snapshot, probes = self._probes(given(images, embeddings, codes, protected, stored), False)
-        searcher = Searcher(snapshot, among, self._threads)
+        faces = given(images, embeddings, codes, protected, stored)
+        snapshot, probes = operations.probes(self._handle, faces, rescore=False)
+        searcher = Searcher(snapshot, among, self._handle.threads)
         return searcher.within(probes.codes, radius, method, probes.rows)
 
     def identify(
@@ -210,7 +202,7 @@ class Gallery:
         """
         k, demand = inputs.as_k(k), inputs.as_demand(fpir, threshold, radius)
         faces = given(images, embeddings, codes, protected, stored)
-        return self._identify(faces, demand, k, method, among)
+        return operations.identify(self._handle, faces, demand, k, method, among)
 
     def identify_group(
         self,
@@ -225,14 +217,9 @@ class Gallery:
         annotate: bool = False,
     ) -> GroupPhoto:
         """`identify` every face of one photo, and if asked, draw the answer into it."""
-        from facebits_indexer import group_photos  # loads OpenCV
-
         k, demand = inputs.as_k(k), inputs.as_demand(fpir, threshold, radius)
-        [photo], embedder = given_photo(image).rows, self.embedder
-        found = group_photos.find_faces(embedder, photo, self._models)
-        faces = Given("embeddings", found.embeddings, embedder.model)
-        result = self._identify(faces, demand, k, method, among)
-        return group_photos.describe(photo, found, result, annotate)
+        [photo] = given_photo(image).rows
+        return operations.identify_group(self._handle, photo, demand, k, method, among, annotate)
 
     def verify(
         self,
@@ -254,15 +241,15 @@ class Gallery:
         demand = inputs.as_demand(fmr, threshold, radius, "fmr")
         faces = given(images, embeddings, codes, protected)
         claimed = claims(subjects, ids, len(faces.rows))
-        snapshot, probes = self._probes(faces, demand.rescores)
-        return verification.verify(snapshot, probes, claimed, demand, self._threads)
+        snapshot, probes = operations.probes(self._handle, faces, demand.rescores)
+        return verification.verify(snapshot, probes, claimed, demand, self._handle.threads)
 
     def cluster(self) -> Clusters:
         """Group the faces by person, from their codes alone."""
         snapshot = self._handle.snapshot()
         rows = snapshot.live_rows()
         calibration = snapshot.generation.embedder.calibration.hamming
-        labels = cluster_codes(snapshot.codes_at(rows), calibration, self._threads)
+        labels = cluster_codes(snapshot.codes_at(rows), calibration, self._handle.threads)
         return Clusters(snapshot.ids_at(rows), labels)
 
     def subjects(self) -> dict[str, int]:
@@ -317,7 +304,9 @@ class Gallery:
         """
         indexes.check_kind(kind)
         recall = inputs.as_share(recall, "recall")
-        while not (entry := indexes.build(self._handle.snapshot(), kind, recall, self._threads)):
+        while not (
+            entry := indexes.build(self._handle.snapshot(), kind, recall, self._handle.threads)
+        ):
             pass  # a purge or a rotation got in between
         return entry.info(kind)
 
@@ -330,37 +319,17 @@ class Gallery:
         """Rewrite the gallery, so that no file holds anything of a removed or replaced face."""
         with self._handle.writing() as snapshot:
             writing.purge(self._handle.folder, snapshot)
-        indexes.renew(self._handle.snapshot(), self._threads)
+        indexes.renew(self._handle.snapshot(), self._handle.threads)
 
     def rotate_key(self, key: Key | KeyChange | None) -> None:
         """Rewrite the gallery under another key, or none. This handle takes the new key.
 
         A `KeyChange` does it for a handle that is given neither key.
         """
-        held, keyring = None if isinstance(key, KeyChange) else as_key(key), self._handle.keyring
-        with self._handle.writing() as snapshot:
-            shuffle, label = keyring.rotation(snapshot.generation, key)
-            with keyring.changing(snapshot.generation, held):
-                writing.rotate(self._handle.folder, snapshot, shuffle, label)
-        indexes.renew(self._handle.snapshot(), self._threads)
+        operations.rotate_key(self._handle, key if isinstance(key, KeyChange) else as_key(key))
 
     def info(self) -> GalleryInfo:
-        snapshot = self._handle.snapshot()
-        embedder, settings = snapshot.generation.embedder, snapshot.store.settings
-        return GalleryInfo(
-            faces=snapshot.faces,
-            subjects=snapshot.count_subjects(),
-            removed=snapshot.moment.counts.removed,
-            bits=settings.bits,
-            dimensions=embedder.dimensions,
-            model=embedder.model,
-            takes_embeddings=settings.takes_embeddings,
-            key_fingerprint=settings.key_fingerprint,
-            key_salt=settings.key_salt,
-            format_version=FORMAT_VERSION,
-            disk_bytes=self._handle.folder.disk_bytes(),
-            indexes=tuple(entry.info(kind) for kind, entry in indexes.entries(snapshot).items()),
-        )
+        return operations.describe(self._handle)
 
     def close(self) -> None:
         """Let go of the files and the memory. Calls under way finish first."""
@@ -380,32 +349,6 @@ class Gallery:
 
     def __repr__(self) -> str:
         return f"<Gallery {str(self.path)!r}>"
-
-    def _add(self, labels: writing.Labels, faces: Given, demand: inputs.Demand | None) -> Added:
-        """With a demand, it is an enrolment."""
-        encoded = coding.encode(self._handle.generation(), faces, self._models, self._threads)
-        inputs.require_count(encoded.codes, "faces", len(labels.ids))
-        rescore = demand is not None and demand.rescores
-        with self._handle.writing() as snapshot:
-            probes = coding.as_probes(snapshot.generation, self._handle.keyring, encoded, rescore)
-            if demand is not None:
-                enrolment.refuse_duplicates(snapshot, labels, probes, demand, self._threads)
-            return writing.add(snapshot, labels, probes.codes)
-
-    def _identify(
-        self, faces: Given, demand: inputs.Demand, k: int, method: str, among: Filter | None
-    ) -> Identification:
-        snapshot, probes = self._probes(faces, demand.rescores)
-        searcher = Searcher(snapshot, among, self._threads)
-        return identify(searcher, probes.codes, probes.floats, demand, k, method, probes.rows)
-
-    def _probes(self, faces: Given, rescore: bool) -> tuple[Snapshot, coding.Probes]:
-        snapshot = self._handle.snapshot()
-        if faces.form == "stored":
-            return snapshot, coding.stored_probes(snapshot, faces.rows)
-        generation, keyring = snapshot.generation, self._handle.keyring
-        encoded = coding.encode(generation, faces, self._models, self._threads)
-        return snapshot, coding.as_probes(generation, keyring, encoded, rescore)
 
 
 def _as_threads(threads: int | None) -> int:

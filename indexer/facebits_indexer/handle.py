@@ -13,8 +13,9 @@ from facebits_indexer.store.folder import Folder, Stamp
 
 
 class Handle:
-    def __init__(self, path: Path, key: Key | None) -> None:
+    def __init__(self, path: Path, key: Key | None, models: Path | None, threads: int) -> None:
         self.folder, self.keyring = Folder(path), Keyring(key)
+        self.models, self.threads = models, threads
         self._current: tuple[Stamp, Generation] | None = self._open_current()
         self.keyring.check(self._current[1])
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from typing import NamedTuple
 
@@ -54,13 +54,14 @@ def check_labels(
     )
 
 
-def add(snapshot: Snapshot, labels: Labels, codes: Codes) -> Added:
+def add(snapshot: Snapshot, labels: Labels, codes: Callable[[], Codes]) -> Added:
+    """`codes` is called last, so that another thread may protect them meanwhile."""
     ids = texts.pack(labels.ids)
     earlier = snapshot.find(ids)
     replaced = earlier[earlier >= 0]
-    numbers, new_names = _number_subjects(snapshot, labels.subjects, len(codes))
+    numbers, new_names = _number_subjects(snapshot, labels.subjects, len(labels.ids))
     if labels.ids:
-        batch = Batch(ids, codes, numbers, new_names, labels.metadata, labels.origins)
+        batch = Batch(ids, codes(), numbers, new_names, labels.metadata, labels.origins)
         snapshot.store.append(batch, replaced)
     return Added(len(labels.ids) - len(replaced), len(replaced))
 

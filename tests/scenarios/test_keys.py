@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from facebits import Key, KeyChange, Protected
+from facebits import Gallery, Key, KeyChange, Protected
 from facebits_core.errors import DuplicateError, InputError, WrongKeyError
 from tests.oracle import ranked
 from tests.serving import numbered, random_codes
@@ -29,6 +29,15 @@ def assert_stored_under(gallery, key):
 
 def test_a_key_changes_what_is_stored_and_no_answer(keyed):
     assert_stored_under(keyed, KEY)
+
+
+def test_an_add_large_enough_for_a_second_thread_is_protected_or_refused(tmp_path):
+    ids, codes = numbered(10_000), random_codes(10_000)
+    with Gallery.create(tmp_path / "people", key=KEY, threads=2) as gallery:
+        with Gallery.open(gallery.path, threads=2) as keyless, pytest.raises(WrongKeyError):
+            keyless.add(ids, codes=codes)
+        assert gallery.add(ids, codes=codes).new == 10_000
+        np.testing.assert_array_equal(gallery.protected_codes(ids), KEY.protect(codes))
 
 
 def test_rescored_answers_are_the_same_under_a_key(place, embedder, population):
