@@ -16,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -90,29 +91,27 @@ def agreeing(probes: list[str], result: Identification, answers: dict[str, Answe
     )
 
 
-def measure_identification(lfw: Path, people: list[list[str]], scratch: Path) -> bool:
+def measure_identification(lfw: Path, people: list[list[str]], embedded: Path) -> bool:
     enrolled = [photos[0] for photos in people if len(photos) > 1]
     mated = [photo for photos in people for photo in photos[1:6]]
     strangers = [photos[0] for photos in people if len(photos) == 1]
     if not mated or not strangers:
         raise click.UsageError("These people give no mated probe or no stranger; take more.")
     print(f"{len(enrolled):,} enrolled, {len(mated):,} mated probes, {len(strangers):,} strangers")
-    enrolment = copy(lfw, enrolled, scratch / "enrolment")
-    probes = copy(lfw, mated + strangers, scratch / "probes")
-    gallery, embedded = scratch / "root" / "lfw", scratch / "probes.npz"
-    gallery.parent.mkdir()
+    enrolment = copy(lfw, enrolled, embedded.with_name("enrolment"))
+    probes = copy(lfw, mated, embedded.with_name("probes"))
+    gallery = embedded.with_name("root") / "lfw"
 
     with timed("index", len(enrolled)):
         facebits("index", enrolment, gallery, "--subjects", "folders", "--embedder", "default")
-    with timed("identify", len(mated) + len(strangers)):
+    with timed("identify", len(mated)):
         answers = identify(gallery, probes, FPIRS[0])
     best = {probe: answer["candidates"][0]["subject"] for probe, answer in answers.items()}
     rank_one = sum(best.get(probe) == person(probe) for probe in mated) / len(mated)
     print(f"rank-1: {rank_one:.2%} (target {RANK_ONE_TARGET:.1%})")
 
-    facebits("embed", probes, embedded, "--faces", "main")
     for fpir in FPIRS:
-        found = answers if fpir == FPIRS[0] else identify(gallery, embedded, fpir)
+        found = identify(gallery, embedded, fpir)
         named = {probe: answer["subject"] for probe, answer in found.items()}
         missed = sum(named.get(probe) != person(probe) for probe in mated)
         alarms = sum(named.get(probe) is not None for probe in strangers)
@@ -125,11 +124,12 @@ def measure_identification(lfw: Path, people: list[list[str]], scratch: Path) ->
 
 def same_over_grpc(lfw: Path, gallery: Path, embedded: Path, answers: dict[str, Answer]) -> bool:
     arrays = np.load(embedded)
-    probes = arrays["ids"].tolist()
+    wanted = np.isin(arrays["ids"], list(answers))
+    probes, embeddings = arrays["ids"][wanted].tolist(), arrays["embeddings"][wanted]
     some = random.Random(0).sample(probes, min(PHOTOS_OVER_GRPC, len(probes)))
     with served(gallery.parent) as address, Client(address) as client:
         remote = client.gallery(gallery.name)
-        from_embeddings = remote.identify(embeddings=arrays["embeddings"], fpir=FPIRS[0])
+        from_embeddings = remote.identify(embeddings=embeddings, fpir=FPIRS[0])
         images = [(lfw / probe).read_bytes() for probe in some]
         from_photos = remote.identify(images=images, fpir=FPIRS[0])
     same = agreeing(probes, from_embeddings, answers), agreeing(some, from_photos, answers)
@@ -140,13 +140,12 @@ def same_over_grpc(lfw: Path, gallery: Path, embedded: Path, answers: dict[str, 
     return same == (len(answers), len(some))
 
 
-def measure_clustering(lfw: Path, people: list[list[str]], scratch: Path) -> bool:
+def measure_clustering(people: list[list[str]], embedded: Path) -> bool:
     """Only main faces have a known person. The gallery is told no subjects."""
-    everyone = [photo for photos in people for photo in photos]
-    folder = copy(lfw, everyone, scratch / "everyone")
-    with timed("index, unlabelled", len(everyone)):
-        facebits("index", folder, scratch / "unlabelled", "--faces", "main")
-    with timed("cluster", len(everyone)):
+    photos, scratch = sum(map(len, people)), embedded.parent
+    with timed("index embeddings", photos):
+        facebits("index", embedded, scratch / "unlabelled")
+    with timed("cluster", photos):
         facebits("cluster", scratch / "unlabelled", "--out", scratch / "clusters.csv")
     with (scratch / "clusters.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
@@ -155,7 +154,7 @@ def measure_clustering(lfw: Path, people: list[list[str]], scratch: Path) -> boo
         f"{len(rows):,} faces of {len(people):,} people in {len(set(labels)):,} clusters: "
         f"pairwise F {pairwise_f(labels, truth):.2%}, BCubed F {bcubed_f(labels, truth):.2%}"
     )
-    return len(rows) == len(everyone)
+    return len(rows) == photos
 
 
 @click.command()
@@ -171,8 +170,12 @@ def main(lfw: Path, people: int | None) -> None:
         for folder in folders
     ]
     with tempfile.TemporaryDirectory() as scratch:
-        identified = measure_identification(lfw, photos, Path(scratch))
-        clustered = measure_clustering(lfw, photos, Path(scratch))
+        everyone, embedded = list(chain.from_iterable(photos)), Path(scratch, "everyone.npz")
+        folder = copy(lfw, everyone, Path(scratch, "everyone"))
+        with timed("embed", len(everyone)):
+            facebits("embed", folder, embedded, "--faces", "main")
+        identified = measure_identification(lfw, photos, embedded)
+        clustered = measure_clustering(photos, embedded)
     sys.exit(0 if identified and clustered else 1)
 
 

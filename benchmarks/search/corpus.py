@@ -5,7 +5,6 @@ distractors with LFW's mean and covariance. Mated probes are those people's next
 strangers are the people with one photo.
 """
 
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -29,21 +28,18 @@ class Corpus:
         shuffle = np.random.default_rng(0).permutation
         self._population = embeddings[firsts]
         self._enrolled = shuffle(embeddings[firsts[photos > 1]])[:faces]
-        self._mated = shuffle(embeddings[(turn > 0) & (turn <= 5)])
+        self.mated = shuffle(embeddings[(turn > 0) & (turn <= 5)])
         self._strangers = shuffle(embeddings[firsts[photos == 1]])
 
-    def probes(self, count: int, bits: int = BITS) -> np.ndarray:
+    def embeddings(self, count: int) -> np.ndarray:
         """Mated probes and strangers in turn."""
-        both = np.stack([self._mated[:count], self._strangers[:count]], axis=1)
-        return Embedder.default(bits).encode(both.reshape(2 * count, -1)[:count])
+        both = np.stack([self.mated[:count], self._strangers[:count]], axis=1)
+        return both.reshape(2 * count, -1)[:count]
 
-    @cached_property
-    def mated(self) -> np.ndarray:
-        return Embedder.default(BITS).encode(self._mated)
+    def probes(self, count: int, bits: int = BITS) -> np.ndarray:
+        return Embedder.default(bits).encode(self.embeddings(count))
 
     def codes(self, bits: int = BITS) -> np.ndarray:
-        if bits < BITS:  # a shorter default code is the start of a longer one
-            return np.ascontiguousarray(self.codes()[:, : bits // 8])
         path = self.folder / f"codes-{bits}.npy"
         if not path.exists():
             np.save(path.with_suffix(".part.npy"), self._encode(Embedder.default(bits)))

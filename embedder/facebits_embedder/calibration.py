@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 ANGLE_STEPS = 4096  # in half a turn
 
+_MARGIN = 2.4  # deviations, which cover 99% of the faces at a threshold and 99.9% of all that pass
 _USUAL_TAIL = 0.025
 _USUAL_WEIGHT = 15  # in look-alike pairs
 _MAX_TAIL = 0.08  # past this, the near pairs are mates that were taken for strangers
@@ -74,13 +75,14 @@ class Strangers:
 class Calibration:
     hamming: Strangers
     rescored: Strangers  # of angles
-    # Nearly all faces at a re-scored angle are within offset + slope * angle by Hamming distance,
-    # where both are shares of the largest possible.
+    # Faces at a re-scored angle lie offset + slope * angle apart by Hamming distance, give or take
+    # `deviation`. All are shares of the largest possible.
     offset: float
     slope: float
+    deviation: float = 0.0
 
     def __post_init__(self) -> None:
-        if not math.isfinite(self.offset + self.slope):
+        if not (math.isfinite(self.offset + self.slope) and 0 <= self.deviation < 1):
             raise ValueError("its calibration is out of range")
 
     @classmethod
@@ -88,11 +90,14 @@ class Calibration:
         return cls(Strangers(*numbers[:3]), Strangers(*numbers[3:6]), *numbers[6:])
 
     def numbers(self) -> tuple[float, ...]:
-        return *astuple(self.hamming), *astuple(self.rescored), self.offset, self.slope
+        hamming, rescored, *line = astuple(self)
+        return *hamming, *rescored, *line
 
-    def radii_for(self, scores: ArrayLike, bits: int) -> NDArray[np.int64]:
+    def radii_for(self, scores: ArrayLike, bits: int, margin: float = _MARGIN) -> NDArray[np.int64]:
         """The Hamming distances to search for the faces that re-score this high or higher."""
-        shares = self.offset + self.slope * angles_of(scores) / ANGLE_STEPS
+        shares = (
+            self.offset + margin * self.deviation + self.slope * angles_of(scores) / ANGLE_STEPS
+        )
         return np.ceil(bits * shares.clip(0, 1)).astype(np.int64)
 
 

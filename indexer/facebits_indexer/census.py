@@ -95,4 +95,5 @@ def _sample(snapshot: Snapshot, survey: Survey, scale: Scale) -> Sample:
         *survey[:3],
         Pairs(distances[:pairs], doubtful[:pairs]),
         Pairs(distances[nearest], doubtful[nearest]),
+        snapshot.generation.embedder.dimensions,
     )

@@ -14,6 +14,7 @@ from facebits_embedder.compiled import kernel
 from facebits_indexer.census import census_of
 from facebits_indexer.scales import Rescored, Scale, Scores, hamming_scale
 from facebits_indexer.scan.hits import Found
+from facebits_indexer.scan.sieve import Reach
 from facebits_indexer.searching import Searcher
 from facebits_indexer.store.environment import NO_SUBJECT
 
@@ -80,9 +81,11 @@ class _Search:
             self.threshold = self.scale.score_at(passing)
         if floats:
             self.radius = int(self.calibration.radii_for(self.threshold, bits))
+            usual = int(self.calibration.radii_for(self.threshold, bits, margin=0))
+            self.needed = Reach(usual, self.calibration.deviation * bits)
         else:
             self.radius = self.scale.distance_for(self.threshold)
-        self.needed = max(self.radius, 0)
+            self.needed = Reach(max(self.radius, 0))
         self.method = searcher.fastest(self.needed) if method == "auto" else searcher.settle(method)
         # Past the radius, only an exact search finds the nearest, so only there do spares help.
         self.shortlist = self.k + (_SPARE_SUBJECTS if floats and self.method == "exact" else 0)
@@ -91,7 +94,7 @@ class _Search:
         has_subjects = self.snapshot.moment.counts.subject_names > 0
         depth = self.shortlist * (_FACES_A_SUBJECT if has_subjects else 1)
         if self.floats:  # short codes leave many strangers within the radius
-            rarity = self.calibration.hamming.rarities(self.searcher.bits)[self.needed]
+            rarity = self.calibration.hamming.rarities(self.searcher.bits)[self.radius]
             depth += int(3 * self.searcher.faces * math.exp(-rarity))
         return max(1, depth)
 

@@ -13,7 +13,7 @@ from facebits_indexer.indexes.ready import Ready
 from facebits_indexer.scan import Ask
 from facebits_indexer.scan.hits import Found, patch, require_room, without
 from facebits_indexer.scan.planes import marked
-from facebits_indexer.scan.sieve import sieve_helps
+from facebits_indexer.scan.sieve import Reach, sieve_helps
 from facebits_indexer.selection import select
 from facebits_indexer.snapshot import Snapshot
 
@@ -41,20 +41,20 @@ class Searcher:
         searched = self.snapshot.moment.live if self.selection is None else self.selection.mask
         k = min(k, self.faces - (own is not None and bool(marked(searched, own).any())))
         require_room(len(probes) * k)
-        found = self.find(probes, k, self.bits, self.bits, self.settle(method), own)
+        found = self.find(probes, k, self.bits, Reach(self.bits), self.settle(method), own)
         ids = self.snapshot.ids_at(found.rows)
         by_probe = [ids[probe * k : (probe + 1) * k] for probe in range(len(probes))]
         return Neighbours(by_probe, found.distances.reshape(len(probes), k))
 
     def within(self, probes: Codes, radius: int, method: str, own: Rows | None = None) -> Matches:
         radius = min(radius, self.bits)
-        found = self.find(probes, self.faces, radius, radius, self.settle(method), own)
+        found = self.find(probes, self.faces, radius, Reach(radius), self.settle(method), own)
         ids = self.snapshot.ids_at(found.rows)
         spans = [slice(*span) for span in pairwise(found.starts.tolist())]
         return Matches([ids[span] for span in spans], [found.distances[span] for span in spans])
 
-    def fastest(self, needed: int) -> str:
-        """The fastest method that is sure to keep 99.9% of the faces within that distance."""
+    def fastest(self, needed: Reach) -> str:
+        """The fastest method that is sure to keep 99.9% of the faces within that reach."""
         worth_it = self.faces >= _MIN_FACES_TO_SIEVE and sieve_helps(self.bits, needed)
         return "sieve" if worth_it else "exact"
 
@@ -71,7 +71,13 @@ class Searcher:
         return "exact" if self._index is None else method
 
     def find(
-        self, probes: Codes, k: int, radius: int, needed: int, method: str, own: Rows | None = None
+        self,
+        probes: Codes,
+        k: int,
+        radius: int,
+        needed: Reach,
+        method: str,
+        own: Rows | None = None,
     ) -> Found:
         """The k nearest within `radius` by a settled method.
 

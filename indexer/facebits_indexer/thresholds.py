@@ -33,6 +33,7 @@ _SLOPES = np.geomspace(0.15, 3, 96)  # of the tail, where the calibration's is 1
 _SLOPE_DOUBT = 0.3  # the standard deviation of its logarithm, before any evidence
 _CAUTION = 0.35  # the quantile of the slope that is taken
 _CONVINCING = 300  # probes
+_FLOOR_SLACK = 3  # times fewer false matches than among random directions are still believed
 
 
 class Pairs(NamedTuple):
@@ -48,6 +49,7 @@ class Sample(NamedTuple):
     searched: float
     random: Pairs  # of the probes, among themselves
     nearest: Pairs  # each probe and its nearest face of another subject
+    dimensions: int  # of the embeddings
 
 
 def false_matches(sample: Sample, prior: Strangers, steps: int) -> Curve:
@@ -59,7 +61,12 @@ def false_matches(sample: Sample, prior: Strangers, steps: int) -> Curve:
     fitted = _own_tail(sample, rarities, _EVIDENT_MATE * bulk.centre * steps)
     own, trust = fitted or (math.log(chances) - rarities, 0.0)
     own[0] = min(own[0], expected[0])  # however alike the gallery is, a stored code matches itself
-    return np.maximum.accumulate(np.maximum(own, trust * own + (1 - trust) * expected))
+    blend = np.maximum(own, trust * own + (1 - trust) * expected)
+    # No faces are less alike than random directions. Codes that seem so, such as random filler,
+    # say nothing of the real faces among them.
+    random = Strangers(0.5, 1 / (math.pi * math.sqrt(sample.dimensions)), 0).rarities(steps)
+    floor = np.minimum(math.log(chances) - random, expected) - math.log(_FLOOR_SLACK)
+    return np.maximum.accumulate(np.maximum(blend, floor))
 
 
 def one_to_one(sample: Sample, prior: Strangers, steps: int, overall: Curve) -> Curve:

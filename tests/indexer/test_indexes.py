@@ -67,8 +67,9 @@ def test_the_recall_asked_for_holds_on_second_photos(gallery, kind):
     hasty = gallery.build_index(kind, recall=0.4)
     assert index_file(gallery) == file  # tuned again, not built again
     assert hasty.effort < usual.effort
-    assert 0.4 <= recall_of(gallery, kind, SECOND_PHOTOS) < 0.95
-    assert recall_of(gallery, kind, SECOND_PHOTOS) == pytest.approx(hasty.measured_recall, abs=0.1)
+    # The measure allows for re-scored matches, which lie farther off than these.
+    real = recall_of(gallery, kind, SECOND_PHOTOS)
+    assert 0.4 <= hasty.measured_recall <= real < min(0.95, hasty.measured_recall + 0.2)
 
 
 def test_the_recall_holds_on_real_faces(lfw, kind, tmp_path):

@@ -87,6 +87,13 @@ def test_double_enrolments_and_copies_hardly_move_it(enrol, fitted):
     assert clean - 7 <= min(doubled, copied) <= max(doubled, copied) <= clean + 1
 
 
+def test_random_filler_does_not_let_strangers_match_the_faces_among_it(enrol):
+    crowd, filler = Crowd(), np.random.default_rng(0).integers(0, 256, (20_000, 128), np.uint8)
+    gallery = enrol(DEFAULT, codes=np.vstack([filler, DEFAULT.encode(crowd.strangers(20))]))
+    assert share_passing(gallery, 0.01, codes=DEFAULT.encode(crowd.strangers(3000))) < 0.01
+    assert radius_of(gallery) < 380  # the filler alone would allow 430
+
+
 @pytest.mark.parametrize("fpir", [0.01, 0.1])
 def test_lfw_open_set(enrol, lfw, fpir):
     _, firsts, photos = np.unique(lfw["subjects"], return_index=True, return_counts=True)

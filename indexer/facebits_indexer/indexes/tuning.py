@@ -5,11 +5,14 @@ import math
 import numpy as np
 
 from facebits_core.arrays import Codes, Distances, Flags
+from facebits_embedder.calibration import ANGLE_STEPS
+from facebits_embedder.embedder import Embedder
 from facebits_indexer.census import census_of
 from facebits_indexer.indexes.ready import Ready
 from facebits_indexer.indexes.second_photos import second_photos
 from facebits_indexer.scales import hamming_scale
 from facebits_indexer.scan import Ask
+from facebits_indexer.scan.sieve import Reach
 from facebits_indexer.snapshot import Snapshot
 
 _FPIR = 0.001  # a match is what `identify` accepts by default
@@ -23,17 +26,19 @@ _CROWD = 4096
 
 def tune(ready: Ready, snapshot: Snapshot, recall: float, threads: int) -> tuple[int, float]:
     """The effort, and the recall that it has on fresh probes."""
-    census = census_of(snapshot, hamming_scale(snapshot.generation.embedder), threads)
-    radius = max(0, census.distance_for(_FPIR, snapshot.count_subjects()))
+    embedder = snapshot.generation.embedder
+    census = census_of(snapshot, hamming_scale(embedder), threads)
+    threshold = max(0, census.distance_for(_FPIR, snapshot.count_subjects()))
+    radius = min(embedder.bits, max(threshold + 1, _rescored_radius(embedder, threshold)))
     count = int(np.clip(_MISSES_SEEN / (1 - recall), *_PROBES))
 
     def missed(probes: Codes, distances: Distances, effort: int) -> Flags:
-        found = ready.search(snapshot, probes, Ask(1, radius, radius), effort, threads)[0]
+        found = ready.search(snapshot, probes, Ask(1, radius, Reach(radius)), effort, threads)[0]
         nearest = np.full(len(probes), radius + 1)
         nearest[np.diff(found.starts) > 0] = found.distances
         return nearest > distances
 
-    probes, distances = _probes(snapshot, count, radius, 1, threads)
+    probes, distances = _probes(snapshot, count, threshold, radius, 1, threads)
     effort = 1
     while True:
         misses = missed(probes, distances, effort)
@@ -41,20 +46,31 @@ def tune(ready: Ready, snapshot: Snapshot, recall: float, threads: int) -> tuple
         if len(probes) <= _CAUTION * (1 - recall) * count or effort == ready.index.max_effort:
             break
         effort = min(ready.index.max_effort, math.ceil(effort * _STEP))
-    return effort, 1 - float(missed(*_probes(snapshot, count, radius, 2, threads), effort).mean())
+    fresh = _probes(snapshot, count, threshold, radius, 2, threads)
+    return effort, 1 - float(missed(*fresh, effort).mean())
+
+
+def _rescored_radius(embedder: Embedder, threshold: int) -> int:
+    """How far a match can lie if it is re-scored, at the same rate of false alarms."""
+    calibration, bits = embedder.calibration, embedder.bits
+    passing = (
+        calibration.rescored.rarities(ANGLE_STEPS) >= calibration.hamming.rarities(bits)[threshold]
+    )
+    return int(calibration.radii_for(math.cos(math.pi * passing.mean()), bits))
 
 
 def _probes(
-    snapshot: Snapshot, count: int, radius: int, seed: int, threads: int
+    snapshot: Snapshot, count: int, threshold: int, radius: int, seed: int, threads: int
 ) -> tuple[Codes, Distances]:
     """Probes that each have a match, and the distance of their nearest face."""
     random = np.random.default_rng(seed)
     faces = snapshot.codes_at(np.resize(snapshot.sample(count, seed), count))
     crowd = snapshot.codes_at(snapshot.sample(_CROWD, seed=0))
-    planted = np.rint(radius * random.triangular(_NEAREST_MATCH, 1, 1, count)).astype(np.int64)
+    spread = random.triangular(_NEAREST_MATCH * threshold, threshold, radius, count)
+    planted = np.rint(spread).astype(np.int64)
     dimensions = snapshot.generation.embedder.dimensions
     probes = second_photos(faces, crowd, planted, dimensions, random)
-    found = snapshot.scan(probes, Ask(1, radius, radius), threads)
+    found = snapshot.scan(probes, Ask(1, radius, Reach(radius)), threads)
     distances = planted.astype(np.int32)
     answered = np.diff(found.starts) > 0
     distances[answered] = np.minimum(distances[answered], found.distances)

@@ -11,7 +11,7 @@ from facebits_core.arrays import Codes, Distances, Rows, Words
 from facebits_embedder.compiled import run_jobs
 from facebits_indexer.scan.hits import Found, join, merge, require_room
 from facebits_indexer.scan.planes import LANES, lane_mask, layout_for, planes_of
-from facebits_indexer.scan.sieve import plan_for
+from facebits_indexer.scan.sieve import Reach, plan_for
 from facebits_indexer.scan.sweep import Visits, sweep
 from facebits_indexer.scan.vectors import WORDS
 
@@ -26,7 +26,7 @@ class Ask(NamedTuple):
 
     k: int
     radius: int
-    sieve_radius: int | None = None  # the sieve may skip rows farther than this; None is exact
+    sieve: Reach | None = None  # the sieve may skip rows farther than this; None is exact
 
 
 class Route(NamedTuple):
@@ -41,7 +41,7 @@ def scan(
 ) -> Found:
     """Search the lanes that `live` marks."""
     layout = layout_for(8 * probes.shape[1])
-    plan = plan_for(layout.bits, ask.sieve_radius)
+    plan = plan_for(layout.bits, ask.sieve)
     blocks = len(live) // WORDS
     work = len(probes) * blocks * LANES * layout.bits * (route.share if route else 1)
     threads = max(1, min(threads, int(work // _MIN_BITS_A_THREAD)))

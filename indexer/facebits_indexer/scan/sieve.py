@@ -6,6 +6,7 @@ slice is hypergeometric, whatever the bits mean, and a quantile of it bounds the
 
 import math
 from functools import lru_cache
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +17,17 @@ from facebits_indexer.scan.planes import layout_for
 
 MISS_CHANCE = 1e-3  # at most, for a face right on the radius; it falls steeply for nearer ones
 _MAX_CHECKS = 3
+_CHANCE_A_CHECK = MISS_CHANCE / _MAX_CHECKS
 # A check pays only if it can drop all 512 codes of a block. Unrelated codes differ in half their
 # bits, so its cut-off must lie this many of their standard deviations below that.
 _MIN_MARGIN = 5.0
+
+
+class Reach(NamedTuple):
+    """How far off the faces are that a sieve must keep."""
+
+    distance: int
+    blur: float = 0.0  # the standard deviation around that, where a score decides and not distance
 
 
 class Plan(NamedTuple):
@@ -29,24 +38,31 @@ class Plan(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def plan_for(bits: int, radius: int | None) -> Plan:
-    """The plan that sieves for faces within `radius`, or the exact plan for None."""
+def plan_for(bits: int, reach: Reach | None) -> Plan:
+    """The plan that sieves for faces within `reach`, or the exact plan for None."""
     *lengths, _ = layout_for(bits).slices.tolist()
     checks: dict[int, Distances] = {}
     for index, length in enumerate(lengths):
-        if radius is None or len(checks) == _MAX_CHECKS:
+        if reach is None or len(checks) == _MAX_CHECKS:
             break
-        cutoffs = _cutoffs(bits, length, radius, MISS_CHANCE / _MAX_CHECKS)
+        cutoffs = _cutoffs(bits, length, _radius(bits, length, reach), _CHANCE_A_CHECK)
         margin = (length / 2 - cutoffs[-1]) / math.sqrt(length / 4)
         # With no radius to go by, a probe's cut-off falls as its k nearest are found.
-        if index % 2 if radius == bits else margin >= _MIN_MARGIN:
+        if index % 2 if reach.distance == bits else margin >= _MIN_MARGIN:
             checks[index] = np.append(cutoffs[:-1], np.int32(bits))  # till a probe has k, keep all
     checks[len(lengths)] = np.arange(bits + 1, dtype=np.int32)
     return Plan(np.array(list(checks)), np.stack(list(checks.values())))
 
 
-def sieve_helps(bits: int, radius: int) -> bool:
-    return radius < bits and len(plan_for(bits, radius).slices) > 1
+def sieve_helps(bits: int, reach: Reach) -> bool:
+    return reach.distance < bits and len(plan_for(bits, reach).slices) > 1
+
+
+def _radius(bits: int, length: int, reach: Reach) -> int:
+    """The blur and the slice's own error are independent, so it is their variances that add."""
+    error = math.sqrt(reach.distance * (bits - reach.distance) * (1 / length - 1 / bits))
+    extra = NormalDist().inv_cdf(1 - _CHANCE_A_CHECK) * (math.hypot(error, reach.blur) - error)
+    return reach.distance + math.ceil(extra)
 
 
 @kernel
