@@ -78,7 +78,8 @@ def test_photos_are_measured_on_given_pairs_without_those_that_fail(facebits, da
     [
         ("evaluate faces.npz --out old.json", 1, "does not say which face model"),
         ("evaluate dlib.npz --out old.json", 1, "from dlib, but default-1024 was made for"),
-        ("evaluate faces.npz --embedder default --groups groups.csv", 1, "none of the subjects"),
+        ("evaluate dlib.npz --model sface", 1, "dlib made it, not sface"),
+        ("evaluate faces.npz --model sface --groups groups.csv", 1, "none of the subjects"),
         ("evaluate faces.npz --embedder old.safetensors --bits 128", 2, "for the default"),
         ("evaluate faces.npz --report faces.npz", 2, "must end in .html"),
         ("fit faces.npz old.safetensors", 1, "--replace"),

@@ -71,6 +71,9 @@ def test_a_large_set_is_sampled_by_subject_and_keeps_the_given_pairs():
     plan = make_plan(faces, given, sample=100)
     assert (plan.faces.ids[plan.pairs.stored] == faces.ids[given.stored]).all()
     assert len(plan.faces.ids) < 900
+    gallery, mated, own, strangers = plan.open_set
+    assert len(gallery) + len(mated) + len(strangers) == 100
+    assert (plan.faces.subjects[mated] == plan.faces.subjects[gallery[own]]).all()
 
 
 @pytest.mark.parametrize("people", [np.arange(50), np.zeros(50, int)])

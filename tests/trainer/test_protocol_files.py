@@ -28,7 +28,14 @@ def test_lfws_pairs_keep_their_folds_and_people(data, lfw):
 
 
 @pytest.mark.parametrize(
-    "text", [PAIRS, "\ufeff" + PAIRS.replace("\n", "\t\r\n\r\n"), PAIRS.replace("\t", "  ")]
+    "text",
+    [
+        PAIRS,
+        "\ufeff" + PAIRS.replace("\n", "\t\r\n\r\n"),
+        PAIRS.replace("\t", "  "),
+        "Our pairs;;;\n;;;\n" + PAIRS.replace("\t", ";").replace("P3", '"P3"'),
+    ],
+    ids=["plain", "Windows", "spaces", "spreadsheet"],
 )
 def test_one_fold_is_cut_into_ten_and_missing_photos_are_named(saved, text):
     pairs, missing = locate_pairs(read_pairs(saved(text)), [*IDS[:-1], f"{IDS[0]}#2"])
@@ -58,9 +65,13 @@ def test_bad_pairs_are_refused_with_the_cause(saved, text, ids, message):
 
 @pytest.mark.parametrize("delimiter", ",;\t")
 def test_groups_are_read_as_a_spreadsheet_saves_them(saved, delimiter):
-    text = '\ufeffSet|Note|Subject|Group\r\nDev||007| "a, b"\r\n|||\r\nevaluation|x|NA\r\n'
-    members = read_groups(saved(text.replace("|", delimiter)))
-    assert members == {"007": ("a, b", "development"), "NA": (None, "evaluation")}
+    title = "\ufeffEach subject, by group; 2024\r\n\r\n"
+    rows = 'Set|Note|Subject|Group\r\nDev||007| "a, b"\r\n|||\r\nevaluation|x|NA\r\neval||8|"A, B"'
+    assert read_groups(saved(title + rows.replace("|", delimiter))) == {
+        "007": ("a, b", "development"),
+        "NA": (None, "evaluation"),
+        "8": ("a, b", "evaluation"),
+    }
 
 
 @pytest.mark.parametrize(
@@ -69,7 +80,7 @@ def test_groups_are_read_as_a_spreadsheet_saves_them(saved, delimiter):
         ("name,sex\na,b", "must name the columns"),
         ("subject,group\n", "no subject"),
         ("subject,group\nSmith, John,male", "line 2: .* no more cells"),
-        ("subject,set\na,dev\nb,test", "line 3: set must be"),
+        ("Title\nsubject,set\na,dev\nb,test", "line 4: set must be"),
         ("subject,group\na,x\na,y", "line 3: an earlier row"),
         ('subject,group\na,"x\nb,y', "not valid CSV"),
         ("subject,group\nRené,x", "not UTF-8"),

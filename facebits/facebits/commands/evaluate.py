@@ -8,22 +8,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from facebits.commands import options
-from facebits.commands.output import (
-    count,
-    print_json,
-    print_line,
-    print_table,
-    progress,
-    replacing,
-    say,
-)
+from facebits.commands import options, protocols
+from facebits.commands.output import print_json, print_line, progress, replacing
 from facebits_core.errors import InputError
 
 if TYPE_CHECKING:
+    from facebits.commands.model_choice import ModelChoice
     from facebits.commands.reading import Reading
     from facebits_embedder.embedder import Embedder
-    from facebits_trainer.evaluation.evaluating import Evaluation
     from facebits_trainer.labelled import Labelled
 
 
@@ -44,18 +36,8 @@ if TYPE_CHECKING:
     metavar="N",
     help="A length of the default embedder to measure; may be repeated.  [default: 1024]",
 )
-@click.option(
-    "--pairs",
-    type=options.PATH,
-    metavar="FILE",
-    help="LFW's pairs.txt, or a file like it.  [default: balanced pairs are drawn]",
-)
-@click.option(
-    "--groups",
-    type=options.PATH,
-    metavar="FILE.csv",
-    help="Columns subject, and group, set (development or evaluation) or both.",
-)
+@protocols.pairs
+@protocols.groups
 @click.option("--aligned", is_flag=True, help="The photos are aligned crops already.")
 @click.option(
     "--out",
@@ -93,6 +75,8 @@ if TYPE_CHECKING:
     help="The block size of the two-part shuffle in that analysis.",
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="For all draws.")
+@options.model
+@options.alignment
 @options.models
 @options.threads
 @options.as_json
@@ -109,6 +93,8 @@ def evaluate(
     key_trials: int,
     block: int,
     seed: int,
+    model: str | None,
+    alignment: str | None,
     models: Path | None,
     threads: int,
     as_json: bool,
@@ -118,32 +104,26 @@ def evaluate(
     SOURCE is a folder with one folder of photos a person, or a .npz file with embeddings and
     subjects. Use people whom the embedders were not made from.
     """
+    from facebits.commands.model_choice import ModelChoice
     from facebits.commands.reading import Reading
     from facebits_trainer.evaluation import evaluating
     from facebits_trainer.evaluation.plan import make_plan
-    from facebits_trainer.evaluation.protocol_files import locate_pairs, read_groups, read_pairs
+    from facebits_trainer.evaluation.tables import all_tables, summary
 
     embedders, reading = _embedders(named, lengths), Reading()
-    named_pairs = read_pairs(pairs) if pairs else None
-    members = read_groups(groups) if groups else None
+    files = protocols.ProtocolFiles(pairs, groups, reading)
     with ExitStack() as outputs:
         json_file, html_file = (
             outputs.enter_context(replacing(path)) if path else None for path in (out, report)
         )
-        faces = _read_faces(source, embedders, aligned, models, threads, reading)
+        choice = ModelChoice(model, alignment, models)
+        faces = _read_faces(source, embedders, aligned, choice, threads, reading)
         if faces.model is None and not named:
             raise InputError(
-                f"{source} does not say which face model made it. If it was SFace, add --embedder "
-                "default. Otherwise make an embedder with facebits fit, and add --embedder FILE."
+                f"{source} does not say which face model made it. If it was SFace, add --model "
+                "sface. Otherwise make an embedder with facebits fit, and add --embedder FILE."
             )
-        located = None
-        if named_pairs is not None:
-            located, missing = locate_pairs(named_pairs, faces.ids.tolist())
-            for photo in missing:
-                reading.skip(f"the pairs with {photo}: it is not among the faces.")
-        if groups and members:
-            _compare_subjects(groups, set(members), faces)
-        plan = make_plan(faces, located, members, sample, seed)
+        plan = make_plan(faces, files.pairs_among(faces), files.members_among(faces), sample, seed)
         with progress("Measuring embedders", len(embedders)) as advance:
             evaluation = evaluating.evaluate(plan, embedders, key_trials, block, advance)
         if json_file:
@@ -155,7 +135,8 @@ def evaluate(
     if as_json:
         print_json([asdict(evaluation)])
     else:
-        _print_tables(evaluation)
+        print_line(summary(evaluation))
+        protocols.print_tables(all_tables(evaluation))
     reading.finish()
 
 
@@ -183,47 +164,31 @@ def _read_faces(
     source: Path,
     embedders: dict[str, Embedder],
     aligned: bool,
-    models: Path | None,
+    choice: ModelChoice,
     threads: int,
     reading: Reading,
 ) -> Labelled:
-    from facebits_embedder.face_models import FaceModel, face_model_of
+    from facebits_embedder.face_models import FaceModel
+    from facebits_trainer.evaluation.evaluating import require_fitting
     from facebits_trainer.labelled import read_labelled
 
     def face_model() -> FaceModel:
-        for embedder in embedders.values():
-            if embedder.model:
-                return face_model_of(embedder, models)
-        raise InputError(
-            f"{source} holds photos, but the embedder does not say which face model it is for. "
-            "Give that model's embeddings of them in a .npz file."
-        )
-
-    return read_labelled(source, face_model, threads, aligned=aligned, watch=reading.batches)
-
-
-def _compare_subjects(groups: Path, listed: set[str], faces: Labelled) -> None:
-    present = set(faces.subjects.tolist())
-    if not listed & present:
-        raise InputError(
-            f'{groups} lists none of the subjects of {faces.name}: it has "{min(listed)}", and '
-            f'they are like "{min(present)}". Spell them alike.'
-        )
-    for others, fault in (
-        (listed - present, f"that {faces.name} lacks"),
-        (present - listed, "missing, and so in no group"),
-    ):
-        if others:
-            say(
-                f'Note: {groups}: {count(len(others), "subject")} {fault}, such as "{min(others)}".'
+        known = next((each for each in embedders.values() if each.model), None)
+        if known is None and choice.model is None:
+            raise InputError(
+                f"{source} holds photos, but the embedder does not say which face model it is "
+                "for. Name that with --model, or give its embeddings in a .npz file."
             )
+        model = choice.load(known)
+        for name, embedder in embedders.items():  # now, since embedding may take hours
+            require_fitting(str(source), model.dimensions, model.name, name, embedder)
+        return model
 
-
-def _print_tables(evaluation: Evaluation) -> None:
-    from facebits_trainer.evaluation.tables import code_tables, key_tables, rate_tables, summary
-
-    print_line(summary(evaluation))
-    for table in rate_tables(evaluation) + code_tables(evaluation) + key_tables(evaluation):
-        print_line()
-        print_line(f"{table.title}. {table.note}")
-        print_table(table.headings, table.rows)
+    return read_labelled(
+        source,
+        face_model,
+        threads,
+        aligned=aligned,
+        watch=reading.batches,
+        array_source=choice.array_source,
+    )

@@ -32,6 +32,8 @@ _SAMPLE = 1 << 16  # rows
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Picks the frame.")
 @click.option("--replace", is_flag=True, help="Overwrite OUT if it exists.")
+@options.model
+@options.alignment
 @options.models
 @options.threads
 def fit(
@@ -42,6 +44,8 @@ def fit(
     bits: int | None,
     seed: int,
     replace: bool,
+    model: str | None,
+    alignment: str | None,
     models: Path | None,
     threads: int,
 ) -> None:
@@ -52,10 +56,11 @@ def fit(
     """
     import numpy as np
 
+    from facebits.commands.model_choice import ModelChoice
     from facebits.commands.reading import Reading
     from facebits_core.errors import ExistsError, InputError
     from facebits_embedder.embedder import Embedder
-    from facebits_indexer.ingest.array_files import ArraySource, is_array_file
+    from facebits_indexer.ingest.array_files import is_array_file
     from facebits_indexer.ingest.batches import Source
 
     if scheme == "frame" and quantisation:
@@ -64,12 +69,12 @@ def fit(
         raise ExistsError(
             f"{out} exists, and codes that it made need it. Add --replace if none do."
         )
-    reading = Reading()
+    reading, choice = Reading(), ModelChoice(model, alignment, models)
     with replacing(out) as file:
         source: Source = (
-            ArraySource(source_path)
+            choice.array_source(source_path)
             if is_array_file(source_path)
-            else reading.photo_source(source_path, None, models, threads, None, None)
+            else reading.photo_source(source_path, choice.load, threads, None, None)
         )
         if source.holds_codes:
             raise InputError(

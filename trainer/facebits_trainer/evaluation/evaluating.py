@@ -12,7 +12,6 @@ from facebits_trainer.evaluation.comparators import Comparator, Cosine, Hamming,
 from facebits_trainer.evaluation.key_analysis import TRIALS, KeyAnalysis, analyse_keys
 from facebits_trainer.evaluation.plan import Plan
 from facebits_trainer.evaluation.rates import Rates, measure_rates
-from facebits_trainer.labelled import Labelled
 
 
 @dataclass(frozen=True)
@@ -72,9 +71,10 @@ def evaluate(
     advance: Callable[[int], None] = lambda steps: None,
 ) -> Evaluation:
     """With no `key_trials`, keys are left out. `advance` hears of each embedder that is done."""
+    faces = plan.faces
     for name, embedder in embedders.items():
-        require_fitting(plan.faces, name, embedder)
-    unit = unit_rows(plan.faces.embeddings)
+        require_fitting(faces.name, faces.embeddings.shape[1], faces.model, name, embedder)
+    unit = unit_rows(faces.embeddings)
     floats, dimensions = Cosine(unit, unit), unit.shape[1]
     results = []
     for name, embedder in embedders.items():
@@ -83,16 +83,16 @@ def evaluate(
     rates = measure_rates(floats, plan, split_scores(floats, plan.trials))
     instructions = code_measures.float_instructions(dimensions)
     baseline = FloatResult(dimensions, unit[0].nbytes, instructions, rates)
-    faces = plan.faces
     return Evaluation(faces.name, faces.model, plan.seed, _counts(plan), baseline, results)
 
 
-def require_fitting(faces: Labelled, name: str, embedder: Embedder) -> None:
-    columns = faces.embeddings.shape[1]
-    models = {faces.model, embedder.model} - {None}
+def require_fitting(
+    source: str, columns: int, model: str | None, name: str, embedder: Embedder
+) -> None:
+    models = {model, embedder.model} - {None}
     if columns != embedder.dimensions or len(models) > 1:
         raise InputError(
-            f"{faces.name} holds {columns:,} floats a face from {faces.model or 'an unnamed model'}"
+            f"{source} gives {columns:,} floats a face from {model or 'an unnamed model'}"
             f", but {name} was made for {embedder.dimensions:,} from "
             f"{embedder.model or 'an unnamed model'}. Make an embedder for them with facebits fit."
         )
@@ -136,5 +136,5 @@ def _measure(
         rescored=measure_rates(rescored, plan, split_scores(rescored, plan.trials)),
         hamming_order=code_measures.kept_order(floats, hamming, len(codes), plan.seed),
         rescored_order=code_measures.kept_order(floats, rescored, len(codes), plan.seed),
-        keys=[analyse_keys(embedder, codes, plan, each, key_trials) for each in blocks],
+        keys=[analyse_keys(embedder.binariser, codes, plan, each, key_trials) for each in blocks],
     )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from facebits_core.arrays import Codes, Distances, Rows
 from facebits_core.keys import Key
-from facebits_embedder.embedder import Embedder
+from facebits_embedder.binariser import Binariser
 from facebits_trainer.evaluation import metrics
 from facebits_trainer.evaluation.comparators import weights
 from facebits_trainer.evaluation.metrics import Shares
@@ -55,6 +56,7 @@ class KeyAnalysis:
     false_accepts: float  # another face, another key
     false_accepts_stolen_face: float
     false_accepts_stolen_key: float
+    reachable_log2: float  # templates of one code, were keys of any length
     diversity_log2: float  # templates of one face that do not match each other
     guesses_log2: float  # codes that one template could stand for
     likeness_with_key: float  # the mean score between a face and its decoded template
@@ -64,18 +66,10 @@ class KeyAnalysis:
 
 
 def analyse_keys(
-    embedder: Embedder, codes: Codes, plan: Plan, block: int | None, trials: int
+    binariser: Binariser, codes: Codes, plan: Plan, block: int | None, trials: int
 ) -> KeyAnalysis:
-    random, bits, pairs = np.random.default_rng(plan.seed), embedder.bits, plan.pairs
-
-    def new_key() -> _Protector:
-        key = Key(random.bytes(_SECRET_BITS // 8))
-        return key if block is None else key.block_shuffle(bits, block)
-
-    def accuracy(distances: Distances) -> float:
-        return metrics.fold_accuracy(-distances, pairs.mated, pairs.folds).mean
-
-    paired = _compare(codes, pairs, np.arange(len(pairs.mated)), new_key)
+    random, bits = np.random.default_rng(plan.seed), binariser.bits
+    new_key = partial(_new_key, random, bits, block)
     # The two kinds take turns, so that both meet the same keys.
     kinds = (np.flatnonzero(plan.trials.mated), np.flatnonzero(~plan.trials.mated))
     drawn = np.column_stack([random.choice(kind, trials) for kind in kinds]).ravel()
@@ -90,19 +84,32 @@ def analyse_keys(
     return KeyAnalysis(
         block,
         trials,
-        accuracy(np.where(pairs.mated, paired.same_key, paired.other_key)),
-        accuracy(paired.same_key),
+        *keyed_accuracies(codes, plan.pairs, block, plan.seed),
         radius,
         float(np.mean(mated.same_key > radius)),
         float(np.mean(non_mated.other_key <= radius)),
         float(np.mean(mated.other_key <= radius)),
         float(np.mean(non_mated.same_key <= radius)),
+        float(reachable),
         float(np.clip(reachable - log2_ball(bits, radius), 0, keys)),
         float(min(reachable, keys)),
-        *_likenesses(embedder, codes, plan, new_key),
+        *_likenesses(binariser, codes, plan, new_key),
         linkability(mated.other_key, non_mated.other_key, random),
         linkability(mated.weight_gap, non_mated.weight_gap, random),
     )
+
+
+def keyed_accuracies(
+    codes: Codes, pairs: Pairs, block: int | None, seed: int
+) -> tuple[float, float]:
+    """Where impostors use their own keys, and where they have stolen the right one."""
+    new_key = partial(_new_key, np.random.default_rng(seed), 8 * codes.shape[1], block)
+    same_key, other_key, _ = _compare(codes, pairs, np.arange(len(pairs.mated)), new_key)
+    own, stolen = (
+        metrics.fold_accuracy(-distances, pairs.mated, pairs.folds).mean
+        for distances in (np.where(pairs.mated, same_key, other_key), same_key)
+    )
+    return own, stolen
 
 
 def local_linkability(mated: ArrayLike, non_mated: ArrayLike, prior: float = 1) -> Shares:
@@ -138,6 +145,11 @@ def log2_ball(bits: int, radius: int) -> float:
     return float(np.logaddexp2.reduce(log2_binomials(bits)[: radius + 1]))
 
 
+def _new_key(random: np.random.Generator, bits: int, block: int | None) -> _Protector:
+    key = Key(random.bytes(_SECRET_BITS // 8))
+    return key if block is None else key.block_shuffle(bits, block)
+
+
 def _compare(
     codes: Codes, pairs: Pairs, chosen: Rows, new_key: Callable[[], _Protector]
 ) -> _Compared:
@@ -154,13 +166,13 @@ def _compare(
 
 
 def _likenesses(
-    embedder: Embedder, codes: Codes, plan: Plan, new_key: Callable[[], _Protector]
+    binariser: Binariser, codes: Codes, plan: Plan, new_key: Callable[[], _Protector]
 ) -> tuple[float, float]:
     """What decoding a template gives back: with its key, and by taking it for a plain code."""
     rows = np.random.default_rng(plan.seed).permutation(len(codes))[:_DECODED]
     runs = [(new_key(), codes[run]) for run in np.array_split(rows, min(len(rows), _KEY_PAIRS))]
     restored = np.concatenate([key.unprotect(key.protect(run)) for key, run in runs])
     protected = np.concatenate([key.protect(run) for key, run in runs])
-    faces = embedder.project(plan.faces.embeddings[rows])
-    with_key, without = (np.vecdot(faces, embedder.reconstruct(c)) for c in (restored, protected))
+    faces = binariser.project(plan.faces.embeddings[rows])
+    with_key, without = (np.vecdot(faces, binariser.reconstruct(c)) for c in (restored, protected))
     return float(with_key.mean()), float(without.mean())

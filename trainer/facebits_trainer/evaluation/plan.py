@@ -51,7 +51,7 @@ def make_plan(
     seed: int = 0,
 ) -> Plan:
     """Of a set larger than `sample`, only that many faces and those in `pairs` take part."""
-    rows = _sample(source, sample, seed)
+    rows = sampled = _sample(source, sample, seed)
     if pairs is not None:
         rows = np.union1d(rows, [pairs.stored, pairs.probes])
         stored, probes = np.searchsorted(rows, pairs.stored), np.searchsorted(rows, pairs.probes)
@@ -65,6 +65,9 @@ def make_plan(
                 source.name, *trials.counts, FOLDS
             )
         )
+    # Searching is quadratic, so the faces that only a long list of pairs brings in stay out of it.
+    searched = np.searchsorted(rows, sampled)
+    gallery, mated, own, strangers = open_set(faces.ids[searched], faces.subjects[searched], seed)
     return Plan(
         faces=faces,
         faces_read=len(source.ids),
@@ -72,7 +75,7 @@ def make_plan(
         pairs_given=pairs is not None,
         trials=trials,
         splits=_splits(faces.subjects, members or {}, seed),
-        open_set=open_set(faces.ids, faces.subjects, seed),
+        open_set=OpenSet(searched[gallery], searched[mated], own, searched[strangers]),
         seed=seed,
     )
 

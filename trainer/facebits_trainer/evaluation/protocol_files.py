@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable
+from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from facebits_trainer.evaluation.protocols import FOLDS, Pairs, even_folds
 SETS = ("development", "evaluation")
 MAX_GROUPS = 100
 _SET_NAMES = {"dev": SETS[0], "eval": SETS[1]} | {name: name for name in SETS}
+_DELIMITERS = "\t;,"
 _EXTENSION = re.compile(r"\.[A-Za-z]+$")
 
 
@@ -32,13 +34,13 @@ class Member(NamedTuple):
 def read_pairs(path: Path) -> list[NamedPair]:
     """A header `FOLDS PAIRS`, or `PAIRS` alone; then each fold's mated and non-mated pairs."""
     rows = [(number, cells) for number, line in _lines(path) if (cells := _cells(line))]
-    header = rows[0][1] if rows else []
-    if not (1 <= len(header) <= 2 and all(map(_is_number, header))):
+    rows = list(dropwhile(lambda row: not _is_pairs_header(row[1]), rows))  # any title
+    if not rows:
         raise InputError(
             f"{path} does not start like LFW's pairs.txt, with the number of folds and the "
             "number of pairs of each kind in a fold, such as: 10 300"
         )
-    folds, each = map(int, ["1", *header][-2:])
+    folds, each = map(int, ["1", *rows[0][1]][-2:])
     if len(rows) - 1 != 2 * folds * each:
         raise InputError(
             f"{path}: its first line promises {2 * folds * each:,} pairs, but {len(rows) - 1:,} "
@@ -84,21 +86,15 @@ def locate_pairs(named: list[NamedPair], ids: Iterable[str]) -> tuple[Pairs, lis
 
 def read_groups(path: Path) -> dict[str, Member]:
     """By subject, from a CSV file with the columns subject and group, set or both."""
-    header: list[str] = []
+    header, rows = _groups_table(path)
     members: dict[str, Member] = {}
-    for number, cells in _csv_rows(path):
-        if not header:
-            header = [cell.lower() for cell in cells]
-            if "subject" not in header or not {"group", "set"} & set(header):
-                raise InputError(
-                    f"{path}, line {number}: the first row must name the columns: subject, and "
-                    "group, set or both."
-                )
-            continue
+    spellings: dict[str, str] = {}  # "Male" and "male" are one group
+    for number, cells in rows:
         where, fields = f"{path}, line {number}", dict(zip(header, cells, strict=False))
         if not fields.get("subject") or any(cells[len(header) :]):
             raise InputError(f"{where}: give a subject, and no more cells than there are columns.")
-        member = Member(fields.get("group") or None, _SET_NAMES.get(fields.get("set", "").lower()))
+        group = spellings.setdefault(fields.get("group", "").casefold(), fields.get("group", ""))
+        member = Member(group or None, _SET_NAMES.get(fields.get("set", "").lower()))
         if "set" in header and member.set is None:
             raise InputError(f"{where}: set must be {' or '.join(SETS)}.")
         if members.setdefault(fields["subject"], member) != member:
@@ -111,24 +107,39 @@ def read_groups(path: Path) -> dict[str, Member]:
 
 
 def _cells(line: str) -> list[str]:
-    """Tabs let a name hold spaces."""
-    return [cell.strip() for cell in line.strip().split("\t")] if "\t" in line else line.split()
+    """Of a pairs file, whose names may hold spaces unless those are all that parts its cells."""
+    delimiter = next((each for each in _DELIMITERS if each in line), None)
+    return [text for cell in line.split(delimiter) if (text := cell.strip().strip('"'))]
+
+
+def _is_pairs_header(cells: list[str]) -> bool:
+    return len(cells) <= 2 and all(map(_is_number, cells))
 
 
 def _is_number(cell: str) -> bool:
     return cell.isdecimal() and len(cell) < 10
 
 
-def _csv_rows(path: Path) -> list[tuple[int, list[str]]]:
-    lines = [line for _, line in _lines(path)]
-    header = next((line for line in lines if line.strip()), "")
-    delimiter = max(",;\t", key=header.count)  # a spreadsheet's choice depends on its language
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+def _groups_table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    """The columns' names, and the numbered rows below them. Whatever is above is a title."""
+    lines = list(dropwhile(lambda row: not _names_columns(row[1]), _lines(path)))
+    if not lines:
+        raise InputError(f"{path}: a row must name the columns: subject, and group, set or both.")
+    start, header = lines[0]
+    delimiter = max(_DELIMITERS, key=header.count)  # a spreadsheet's depends on its language
+    texts = (line for _, line in lines)
+    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        rows = [(start - 1 + reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: not valid CSV: {error}.") from None
-    return [(number, cells) for number, cells in rows if any(cells)]
+        where = f"{path}, line {start - 1 + reader.line_num}"
+        raise InputError(f"{where}: not valid CSV: {error}.") from None
+    return [name.lower() for name in rows[0][1]], [row for row in rows[1:] if any(row[1])]
+
+
+def _names_columns(line: str) -> bool:
+    cells = {cell.strip().strip('"') for cell in re.split(f"[{_DELIMITERS}]", line.lower())}
+    return "subject" in cells and ("group" in cells or "set" in cells)
 
 
 def _lines(path: Path) -> list[tuple[int, str]]:

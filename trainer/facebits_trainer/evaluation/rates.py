@@ -60,7 +60,7 @@ def measure_rates(
             fmr: metrics.fnmr_at_fmr(*trials, fmr) if _can_tell(fmr, non_mated) else None
             for fmr in FMRS
         },
-        [_group_rates(comparator, split) for split in plan.splits],
+        [group_rates(comparator, split) for split in plan.splits],
         *_identification(comparator, plan),
         _det_points(mated, non_mated),
         _histogram(mated, non_mated, bits),
@@ -71,7 +71,7 @@ def _can_tell(rate: float, scores: Scores) -> bool:
     return rate * len(scores) >= _FEWEST_ERRORS
 
 
-def _group_rates(comparator: Comparator, split: Split) -> GroupRates:
+def group_rates(comparator: Comparator, split: Split) -> GroupRates:
     if not all(split.development.counts + split.evaluation.counts):
         return GroupRates(split.group, None, None)
     development = split_scores(comparator, split.development)

@@ -35,6 +35,10 @@ def summary(evaluation: Evaluation) -> str:
     )
 
 
+def all_tables(evaluation: Evaluation) -> list[Table]:
+    return rate_tables(evaluation) + code_tables(evaluation) + key_tables(evaluation)
+
+
 def rate_tables(evaluation: Evaluation) -> list[Table]:
     counts, ways = evaluation.counts, _ways(evaluation)
     return [
@@ -78,7 +82,8 @@ def rate_tables(evaluation: Evaluation) -> list[Table]:
         Table(
             "Identification",
             f"{counts.enrolled:,} subjects enrolled with one face each, {counts.mated_probes:,} "
-            f"mated probes and {counts.strangers:,} strangers' probes.",
+            f"mated probes and {counts.strangers:,} strangers' probes. One person under two "
+            "names counts as a false match, which spoils the lowest rates first.",
             2,
             ["Embedder", "Score", "Rank-1", *(f"FNIR at FPIR {100 * fpir:g}%" for fpir in FPIRS)],
             [
@@ -143,12 +148,12 @@ def key_tables(evaluation: Evaluation) -> list[Table]:
     return [
         Table(
             "A key for each user",
-            "Accuracy is over the pairs above. The others are at the radius of the plain codes' "
-            "EER: own faces rejected, and attempts accepted with neither factor or one stolen.",
+            "First the accuracy over the pairs above. Then, at the radius of the plain codes' EER, "
+            "own faces rejected, and impostors accepted with neither factor or with one stolen.",
             2,
             [
-                *("Embedder", "Scheme", "Accuracy", "with stolen key", "Radius", "Rejected"),
-                *("Accepted", "with stolen face", "with stolen key"),
+                *("Embedder", "Scheme", "Accuracy", "If key stolen", "Radius", "Rejected"),
+                *("Accepted", "If face stolen", "If key stolen"),
             ],
             [[*scheme, *_scenarios(keys)] for scheme, keys in schemes],
         ),
