@@ -4,7 +4,7 @@ import io
 from functools import cache
 from importlib.metadata import distribution
 
-from PIL import Image
+from PIL import Image, ImageFilter
 
 
 @cache
@@ -31,6 +31,10 @@ def faceless():
 def mirrored(image):
     """The nearest thing to a second photo of the same person."""
     return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+
+
+def blurred(image):
+    return image.filter(ImageFilter.GaussianBlur(5))
 
 
 def pasted(size, *placed):

@@ -9,22 +9,21 @@ from facebits_embedder.decoding import Pixels
 from facebits_embedder.detections import Detection
 from facebits_embedder.front_end import FrontEnd, Network
 from facebits_embedder.onnx_network import OnnxNetwork
+from facebits_embedder.quality import Judge, Spots
 from facebits_embedder.yunet import YuNet
 
 
 def sface(folder: Path | None) -> tuple[FrontEnd, Network]:
-    yunet, weights = files.find_model_files([files.YUNET, files.SFACE], folder)
-    network = OnnxNetwork(weights.read_bytes())
-    return FrontEnd(YuNet(yunet), _align_as_arcface, network.side), network
+    detector, judge, _ = _open(folder)
+    return FrontEnd(detector, judge, _align_as_arcface, judge.network.side), judge.network
 
 
 def dlib_resnet(folder: Path | None) -> tuple[FrontEnd, Network]:
     from facebits_embedder.dlib_models import DlibLandmarks, DlibResNet
 
-    wanted = [files.YUNET, files.DLIB_5_POINTS, files.DLIB_RESNET]
-    yunet, points, weights = files.find_model_files(wanted, folder)
+    detector, judge, (points, weights) = _open(folder, files.DLIB_5_POINTS, files.DLIB_RESNET)
     network = DlibResNet(weights)
-    return FrontEnd(YuNet(yunet), DlibLandmarks(points).align_for_resnet, network.side), network
+    return FrontEnd(detector, judge, DlibLandmarks(points).align_for_resnet, network.side), network
 
 
 def onnx(
@@ -39,12 +38,18 @@ def onnx(
 
 def front_end(alignment: str, side: int, folder: Path | None) -> FrontEnd:
     if alignment == "arcface":
-        [yunet] = files.find_model_files([files.YUNET], folder)
-        return FrontEnd(YuNet(yunet), _align_as_arcface, side)
+        detector, judge, _ = _open(folder)
+        return FrontEnd(detector, judge, _align_as_arcface, side)
     from facebits_embedder.dlib_models import DlibLandmarks
 
-    yunet, points = files.find_model_files([files.YUNET, files.DLIB_68_POINTS], folder)
-    return FrontEnd(YuNet(yunet), DlibLandmarks(points).align_as_openface, side)
+    detector, judge, [points] = _open(folder, files.DLIB_68_POINTS)
+    return FrontEnd(detector, judge, DlibLandmarks(points).align_as_openface, side)
+
+
+def _open(folder: Path | None, *others: files.ModelFile) -> tuple[YuNet, Judge, list[Path]]:
+    """What every front end needs, and the paths of `others`. One error names all the files."""
+    yunet, weights, *paths = files.find_model_files([files.YUNET, files.SFACE, *others], folder)
+    return YuNet(yunet), Judge(OnnxNetwork(weights.read_bytes()), Spots.shipped()), paths
 
 
 def _align_as_arcface(pixels: Pixels, face: Detection, side: int) -> Pixels:

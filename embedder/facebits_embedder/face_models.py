@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 Folder: TypeAlias = str | os.PathLike[str] | None  # None: FACEBITS_MODELS, or else the hub
 
 NO_FACE = "no face was found."
-DLIB_MODEL = "dlib"
+BUILT_IN = (DEFAULT_MODEL, "dlib")
 
 _KEPT_LOADED = 8  # models; a server may meet any number of networks
 _loaded: dict[tuple[str, Path | None], FaceModel] = {}  # the most recently used last
@@ -90,7 +90,7 @@ def load_face_model(
     file, on disk or on the hub: "arcface" unless given, or "dlib".
     """
     name = os.fspath(name)
-    if _is_recorded(name):
+    if is_known_model(name):
         if alignment is not None:
             raise InputError(f"{name} has an alignment of its own. Only an ONNX file takes one.")
         return _load_once(name, _as_folder(folder), network, name)
@@ -103,7 +103,7 @@ def load_face_model(
 
 def face_model_of(embedder: Embedder, folder: Folder = None) -> FaceModel:
     """An embedder may come from anyone, so its model's name is never taken for a path or URL."""
-    if embedder.model is None or not _is_recorded(embedder.model):
+    if not is_known_model(embedder.model):
         raise InputError(
             f"The embedder is for {embedder.model or 'an unnamed model'}, which is no known face "
             "model, so it takes no photos. Give embeddings from the model that it was fitted on, "
@@ -118,6 +118,11 @@ def face_model_of(embedder: Embedder, folder: Folder = None) -> FaceModel:
     return model
 
 
+def is_known_model(name: str | None) -> TypeGuard[str]:
+    """Whether the name that an embedder or a file records is one that photos can go through."""
+    return name is not None and (name in BUILT_IN or NetworkName.parse(name) is not None)
+
+
 def describe_network(network: bytes, alignment: str) -> str:
     """The model name to record for an ONNX network."""
     return str(NetworkName.of(network, alignment))
@@ -129,9 +134,10 @@ def embed_photos(
     """Each photo's faces in turn, or why it cannot be read."""
 
     def embed(photo: Photo) -> PhotoFaces:
-        crops, boxes, doubtful, turned_away = model.front_end.cut(photo, all_faces)
-        embeddings = _table(model, map(model.network.embed, crops))
-        return PhotoFaces(embeddings, boxes, doubtful, turned_away)
+        found = model.front_end.cut(photo, all_faces)
+        is_judge = model.network is model.front_end.judge.network
+        rows = found.judged if is_judge else map(model.network.embed, found.crops)
+        return PhotoFaces(_table(model, rows), found.boxes, found.doubtful, found.turned_away)
 
     return attempt_each(embed, photos, threads)
 
@@ -185,10 +191,6 @@ def why_no_face(turned_away: list[PoorFace]) -> str:
 
 def _table(model: FaceModel, rows: Iterable[Embeddings]) -> Embeddings:
     return np.array(list(rows), np.float32).reshape(-1, model.dimensions)
-
-
-def _is_recorded(name: str) -> bool:
-    return name in (DEFAULT_MODEL, DLIB_MODEL) or NetworkName.parse(name) is not None
 
 
 def _as_folder(folder: Folder) -> Path | None:

@@ -4,14 +4,18 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 from facebits_core.arrays import Embeddings
 from facebits_core.inputs import Photo
 from facebits_core.results import Box
+from facebits_embedder.alignment import CROP_SIDE
 from facebits_embedder.decoding import Picture, Pixels, decode
 from facebits_embedder.detections import Detection, PoorFace, rank
+from facebits_embedder.quality import Judge
 from facebits_embedder.yunet import FINE_SIDE, YuNet
+
+Align: TypeAlias = Callable[[Pixels, Detection, int], Pixels]  # to a crop of that side
 
 
 class Network(Protocol):
@@ -25,6 +29,7 @@ class Network(Protocol):
 
 class Crops(NamedTuple):
     crops: list[Pixels]
+    judged: list[Embeddings]  # the same faces, as the judge's network embeds them
     boxes: list[Box]
     doubtful: bool
     turned_away: list[PoorFace]
@@ -33,7 +38,8 @@ class Crops(NamedTuple):
 @dataclass(frozen=True)
 class FrontEnd:
     detector: YuNet
-    align: Callable[[Pixels, Detection, int], Pixels]
+    judge: Judge
+    align: Align
     side: int
 
     def cut(self, photo: Photo, all_faces: bool) -> Crops:
@@ -48,10 +54,15 @@ class FrontEnd:
                 return picture
             return decode(photo, math.ceil(max(width, height) * picture.reduction))
 
-        found = Crops([], [], doubtful, [])
-        for face in faces if all_faces else faces[:1]:
-            source = picture if face.side >= self.side else in_full()
+        found = Crops([], [], [], doubtful, [])
+        for place, face in enumerate(faces if all_faces else faces[:1]):
+            source = picture if face.side >= max(self.side, CROP_SIDE) else in_full()
             moved = face.moved(picture.reduction / source.reduction)
+            verdict = self.judge.examine(source, moved)
+            if isinstance(verdict, str):
+                found.turned_away.append(PoorFace(_box(face, picture), verdict, main=place == 0))
+                continue
+            found.judged.append(verdict)
             found.crops.append(self.align(source.pixels, moved, self.side))
             found.boxes.append(_box(face, picture))
         return found

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from facebits_core.errors import InputError, NotFoundError, PhotoError
+from facebits_core.errors import InputError, PhotoError
 from facebits_embedder import alignment
 from facebits_embedder.face_models import (
     aligned_crops,
@@ -109,11 +109,6 @@ def test_alignment_puts_the_landmarks_on_the_template(scale):
         weights = crop * (np.hypot(x - point[0], y - point[1]) < 8)
         centre = [np.average(axis, weights=weights) for axis in (x, y)]
         assert centre == pytest.approx(point, abs=0.15)
-
-
-def test_an_unknown_model_is_named():
-    with pytest.raises(NotFoundError, match='no face model "arcface"'):
-        load_face_model("arcface")
 
 
 def test_lfw_agrees_with_opencvs_own_calls(model, data, lfw):

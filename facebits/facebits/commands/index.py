@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 )
 @click.option("--fit", is_flag=True, help="Fit a new gallery's embedder on SOURCE itself.")
 @click.option("--bits", type=int, metavar="N", help="A new gallery's code length.  [default: 1024]")
-@options.key
+@options.key_of_new_gallery
+@options.model
+@options.alignment
 @options.models
 @options.threads
 @options.as_json
@@ -39,6 +41,8 @@ def index(
     fit: bool,
     bits: int | None,
     key: Key | None,
+    model: str | None,
+    alignment: str | None,
     models: Path | None,
     threads: int,
     as_json: bool,
@@ -47,10 +51,12 @@ def index(
 
     SOURCE is a folder of photos, one photo, or a .npy or .npz file of embeddings or codes.
     A bad photo or row is listed and skipped. An id that the gallery holds is replaced.
+    For an array file, --model says which face model made its embeddings.
     """
+    from facebits.commands.model_choice import ModelChoice
     from facebits.commands.reading import Reading
     from facebits_indexer.ingest.adding import Tally, add_batches
-    from facebits_indexer.ingest.array_files import ArraySource, is_array_file
+    from facebits_indexer.ingest.array_files import is_array_file
     from facebits_indexer.ingest.batches import Source
     from facebits_indexer.ingest.destination import Destination
 
@@ -61,12 +67,13 @@ def index(
             "--subjects and --faces are for photos. A .npz file brings its own array of subjects."
         )
     reading, tally = Reading(), Tally()
+    choice = ModelChoice(model, alignment, models)
     with Destination(gallery_path, key, threads, embedder, fit, bits) as destination:
         source: Source = (
-            ArraySource(source_path)
+            choice.array_source(source_path)
             if is_array_file(source_path)
             else reading.photo_source(
-                source_path, destination.model, models, threads, subjects, faces
+                source_path, lambda: choice.load(destination.embedder), threads, subjects, faces
             )
         )
         try:

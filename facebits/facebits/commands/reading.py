@@ -1,6 +1,6 @@
 """Reading sources of faces, with progress and with remarks shown as they come."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,8 +8,7 @@ import click
 
 from facebits.commands.output import Exit, count, progress, say
 from facebits_core.errors import InputError
-from facebits_embedder.embedder import DEFAULT_MODEL
-from facebits_embedder.face_models import load_face_model
+from facebits_embedder.face_models import FaceModel
 from facebits_indexer.ingest.batches import Batch, Remark, Source
 from facebits_indexer.ingest.photo_files import PhotoFile, find_photos
 from facebits_indexer.ingest.photos import Faces, PhotoSource
@@ -32,8 +31,7 @@ class Reading:
     def photo_source(
         self,
         path: Path,
-        model: str | None,
-        models: Path | None,
+        load_model: Callable[[], FaceModel],
         threads: int,
         subjects: str | None,
         faces: Faces | None,
@@ -44,9 +42,8 @@ class Reading:
                 f"{path} has no subfolders with photos, so --subjects folders finds no subject. "
                 "Give the folder that holds one folder a person."
             )
-        face_model = load_face_model(model or DEFAULT_MODEL, models)
         return PhotoSource(
-            str(path), photos, face_model, threads, folder_subjects=bool(subjects), faces=faces
+            str(path), photos, load_model(), threads, folder_subjects=bool(subjects), faces=faces
         )
 
     @contextmanager

@@ -27,7 +27,7 @@ def is_array_file(path: Path) -> bool:
     return path.suffix.lower() in (".npy", ".npz")
 
 
-def write_embeddings(file: BinaryIO, batches: list[Batch], model: str) -> None:
+def write_embeddings(file: BinaryIO, batches: list[Batch], model: str | None) -> None:
     """Write the faces of photos with all that `ArraySource` needs to index them alike."""
     origins = [origin for batch in batches for origin in batch.origins or ()]
     np.savez(
@@ -35,7 +35,7 @@ def write_embeddings(file: BinaryIO, batches: list[Batch], model: str) -> None:
         ids=np.array([name for batch in batches for name in batch.ids], str),
         embeddings=np.concatenate([batch.values for batch in batches]),
         subjects=np.array([name or "" for batch in batches for name in batch.subjects or ()], str),
-        model=np.array(model),
+        model=np.array(model or ""),
         sources=np.array([origin.source for origin in origins], str),
         paths=np.array([origin.path for origin in origins], str),
         boxes=np.array([origin.box for origin in origins], np.int32),
@@ -47,7 +47,8 @@ class ArraySource:
 
     item = "row"
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, model: str | None = None) -> None:
+        """`model` is what the user says made it."""
         self.name = str(path)
         self._id_prefix = as_text(path.name)
         try:
@@ -55,7 +56,7 @@ class ArraySource:
             self._values = _values(arrays)
             self.items, self.columns = self._values.shape
             self.holds_codes = self._values.dtype == np.uint8
-            self.model = _model(arrays)
+            self.model = _model(arrays, model)
             self._ids = _names(arrays, "ids", self.items)
             self._subjects = _names(arrays, "subjects", self.items)
             self._origins = _origins(arrays, self.items)
@@ -135,13 +136,14 @@ def _values(arrays: dict[str, NDArray[Any]]) -> NDArray[Any]:
     return values
 
 
-def _model(arrays: dict[str, NDArray[Any]]) -> str | None:
-    if "model" not in arrays:
-        return None
-    model = arrays["model"]
+def _model(arrays: dict[str, NDArray[Any]], stated: str | None) -> str | None:
+    model = arrays.get("model", np.array(""))
     if model.size != 1 or model.dtype.kind != "U":
         raise InputError('model must be one string, such as "sface".')
-    return str(model.item()) or None
+    recorded = str(model.item()) or stated
+    if stated not in (None, recorded):
+        raise InputError(f"it says that {recorded} made it, not {stated}. Leave out --model.")
+    return recorded
 
 
 def _names(arrays: dict[str, NDArray[Any]], what: str, rows: int) -> NDArray[np.str_] | None:

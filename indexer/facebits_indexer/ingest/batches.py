@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from facebits_core.arrays import Codes, Embeddings
+from facebits_core.forms import Embedded
 from facebits_core.results import Origin
 from facebits_embedder.embedder import Embedder
 
@@ -44,3 +45,10 @@ class Source(Protocol):
     numbered: bool  # its ids are only row numbers, since it gave none
 
     def batches(self) -> Iterator[Batch]: ...
+
+
+def as_argument(source: Source, values: Embeddings | Codes) -> dict[str, Any]:
+    """Some of a source's faces, as a gallery's methods take them."""
+    if source.holds_codes:
+        return {"codes": values}
+    return {"embeddings": values if source.model is None else Embedded(values, source.model)}

@@ -10,6 +10,7 @@ import numpy as np
 from facebits_core.errors import InputError
 from facebits_core.keys import Key
 from facebits_embedder.embedder import DEFAULT_MODEL, Embedder
+from facebits_embedder.face_models import is_known_model
 from facebits_indexer.gallery import Gallery, is_gallery
 from facebits_indexer.ingest.adding import require_compatible
 from facebits_indexer.ingest.batches import Batch, Source
@@ -56,22 +57,22 @@ class Destination:
                 self._path.rmdir()
 
     @property
-    def model(self) -> str | None:
-        """The face model that photos must go through, where the embedder settles it."""
-        embedder = self._gallery.embedder if self._gallery is not None else self._named()
-        return embedder.model if embedder else None
+    def embedder(self) -> Embedder | None:
+        """None until `prepare`, where it depends on the source."""
+        return self._gallery.embedder if self._gallery is not None else self._named()
 
     def prepare(self, source: Source, batches: Iterable[Batch]) -> tuple[Gallery, Iterable[Batch]]:
         """Return the gallery, and the batches again, since fitting has to read them first."""
         if self._gallery is not None:
             self._require_same_embedder(self._gallery.embedder)
         else:
-            if self._fit:
+            fit = self._fit or self._needs_fitting(source)
+            if fit:
                 if source.holds_codes:
                     raise InputError(f"{source.name} holds codes, and --fit needs embeddings.")
                 batches = list(batches)
             bits = self._bits_or(8 * source.columns if source.holds_codes else _DEFAULT_BITS)
-            embedder = self._fitted(source, batches) if self._fit else self._unfitted(source, bits)
+            embedder = self._fitted(source, batches) if fit else self._unfitted(source, bits)
             self._gallery = Gallery.create(
                 self._path,
                 embedder,
@@ -82,6 +83,11 @@ class Destination:
             self._created = True
         require_compatible(source, self._gallery, vouched=self._embedder is not None)
         return self._gallery, batches
+
+    def _needs_fitting(self, source: Source) -> bool:
+        """Only the default face model has a shipped embedder."""
+        other_model = is_known_model(source.model) and source.model != DEFAULT_MODEL
+        return other_model and self._embedder is None and not source.holds_codes
 
     def _named(self, default_bits: int = _DEFAULT_BITS) -> Embedder | None:
         if self._embedder is None:
@@ -98,7 +104,13 @@ class Destination:
         sample = np.concatenate([batch.values[::step] for batch in batches])
         if not len(sample):
             raise InputError(f"{source.name}: no usable face was found to fit an embedder on.")
-        return Embedder.fit(sample, self._bits_or(_DEFAULT_BITS), model=source.model)
+        try:
+            return Embedder.fit(sample, self._bits_or(_DEFAULT_BITS), model=source.model)
+        except InputError as error:
+            raise type(error)(
+                f"{source.name}: {error} An embedder that `facebits fit` made from other faces "
+                "serves too, as --embedder FILE."
+            ) from None
 
     def _unfitted(self, source: Source, bits: int) -> Embedder | None:
         if named := self._named(bits):
@@ -107,7 +119,8 @@ class Destination:
             raise InputError(
                 f"{source.name}: its embeddings come from {source.model or 'an unnamed model'}, "
                 "so choose what turns them into codes: --fit for any face model, "
-                "--embedder default for SFace, or --embedder FILE."
+                "--model dlib for face_recognition's, --embedder default for SFace, or "
+                "--embedder FILE."
             )
         return None
 

@@ -87,17 +87,21 @@ class PhotoSource:
             embeddings.append(faces.embeddings)
             for number, box in enumerate(faces.boxes, 1):
                 ids.append(face_id(photo.path, number))
-                subjects.append(self._subject(photo) if number == 1 else None)
+                subjects.append(
+                    self._subject(photo) if number == 1 and faces.has_main_face else None
+                )
                 origins.append(Origin(photo.source, photo.path, box))
         return Batch(len(chunk), ids, np.concatenate(embeddings), subjects, origins, remarks)
 
     def _remarks(self, photo: PhotoFile, faces: PhotoFaces) -> Iterator[Remark]:
         item, labelled = str(photo.file), self._subject(photo) is not None
         main_face_matters = labelled or not self._gives_all(photo)
-        if not faces.boxes:
-            # A landscape among holiday photos is no fault; an enrolment with no face is.
+        # A landscape or a blurred passer-by is no fault in a holiday photo; in an enrolment it is.
+        for poor in faces.turned_away:
+            yield Remark(item, poor.describe(), skipped=main_face_matters and poor.main)
+        if not faces.boxes and not faces.turned_away:
             yield Remark(item, NO_FACE, skipped=main_face_matters)
-        elif faces.doubtful and main_face_matters:
+        elif faces.has_main_face and faces.doubtful and main_face_matters:
             x, y, width, height = faces.boxes[0]
             reason = (
                 f"its main face is in doubt. The one of {width} x {height} pixels at ({x}, {y}) "
