@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import BinaryIO, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,13 @@ class Labelled:
             self, ids=self.ids[rows], subjects=self.subjects[rows], embeddings=self.embeddings[rows]
         )
 
+    def write(self, file: BinaryIO) -> None:
+        """As a .npz file that `read_labelled` reads."""
+        model = np.array(self.model or "")
+        np.savez(
+            file, ids=self.ids, subjects=self.subjects, embeddings=self.embeddings, model=model
+        )
+
 
 def unwatched(source: Source) -> AbstractContextManager[Iterable[Batch]]:
     return nullcontext(source.batches())
@@ -51,16 +58,21 @@ def read_labelled(
     *,
     aligned: bool = False,
     watch: Watch = unwatched,
+    array_source: Callable[[Path], ArraySource] = ArraySource,
+    only: Texts | None = None,
 ) -> Labelled:
-    """`face_model` is called only for a folder. With `aligned`, its files are aligned crops."""
+    """`face_model` is called only for a folder. With `aligned`, its files are aligned crops.
+
+    `only` holds the ids of the faces to use.
+    """
     source: Source
     remarks: list[Remark] = []
     if is_array_file(path):
-        source = ArraySource(path)
+        source = array_source(path)
         if source.holds_codes:
             raise InputError(f"{path} holds codes. Give the float embeddings that made them.")
     else:
-        photos, remarks = labelled_photos(path)
+        photos, remarks = labelled_photos(path, only)
         source = (
             EmbeddedCrops(str(path), photos, face_model(), threads)
             if aligned
@@ -70,10 +82,11 @@ def read_labelled(
     ids, subjects = gather(
         source, remarks, watch, lambda values: embeddings.append(values.view(np.float32))
     )
-    return Labelled(source.name, ids, subjects, np.concatenate(embeddings), source.model)
+    faces = Labelled(source.name, ids, subjects, np.concatenate(embeddings), source.model)
+    return faces if only is None else faces.take(_among(source.name, ids, only))
 
 
-def labelled_photos(folder: Path) -> tuple[list[PhotoFile], list[Remark]]:
+def labelled_photos(folder: Path, only: Texts | None) -> tuple[list[PhotoFile], list[Remark]]:
     photos, remarks = find_photos(folder)
     labelled = [photo for photo in photos if "/" in photo.path]
     if not labelled:
@@ -81,8 +94,21 @@ def labelled_photos(folder: Path) -> tuple[list[PhotoFile], list[Remark]]:
             f"{folder} has no subfolders with photos. Give a folder that holds one folder a "
             "person, or a .npz file with embeddings and subjects."
         )
+    if only is not None:
+        paths = np.array([photo.path for photo in labelled])
+        return list(compress(labelled, _among(str(folder), paths, only))), []
     reason = "in no subfolder, so it has no subject."
     return labelled, remarks + [Remark(str(p.file), reason) for p in photos if "/" not in p.path]
+
+
+def _among(name: str, ids: Texts, wanted: Texts) -> Flags:
+    found = np.isin(ids, wanted)
+    if not found.any():
+        raise InputError(
+            f'{name} has none of the faces that --only lists: its ids are like "{ids[0]}". '
+            "Give the source that was cleaned."
+        )
+    return found
 
 
 def gather(

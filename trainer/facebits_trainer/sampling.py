@@ -22,20 +22,27 @@ def split(name: str, subjects: Texts, seed: int) -> tuple[Rows, Rows]:
     random = np.random.default_rng(seed)
     size = int(np.clip(_HELD_OUT_SHARE * len(paired), MIN_PEOPLE, _MOST_HELD_OUT))
     held_out = np.isin(people, random.permutation(paired)[:size])
-    order, places = _shuffled_by_person(people, random)
+    order, places = shuffled_by_person(people, random)
     judged = order[places < _MOST_FACES_JUDGED]
     return np.flatnonzero(~held_out), np.sort(judged[held_out[judged]])
 
 
 def batches(people: Rows, count: int, random: np.random.Generator) -> list[Rows]:
     """Every face once, each beside a few more of its person."""
-    order, places = _shuffled_by_person(people, random)
+    order, places = shuffled_by_person(people, random)
     groups = np.cumsum(places % FACES_TOGETHER == 0) - 1
     turns = random.permutation(groups[-1] + 1)
     return np.array_split(order[np.argsort(turns[groups], kind="stable")], count)
 
 
-def _shuffled_by_person(people: Rows, random: np.random.Generator) -> tuple[Rows, Rows]:
+def across_people(people: Rows, most: int, seed: int) -> Rows:
+    """A sample that takes everybody's first face before anybody's second."""
+    random = np.random.default_rng(seed)
+    order, places = shuffled_by_person(people, random)
+    return np.sort(order[np.lexsort((random.random(len(order)), places))[:most]])
+
+
+def shuffled_by_person(people: Rows, random: np.random.Generator) -> tuple[Rows, Rows]:
     """The rows sorted by person, and each one's place among its person's."""
     order = np.lexsort((random.random(len(people)), people))
     return order, np.arange(len(order)) - np.searchsorted(people[order], people[order])

@@ -87,11 +87,11 @@ def _write_csv(file: BinaryIO, members: list[Member]) -> None:
     text = io.TextIOWrapper(file, encoding="utf-8", newline="")
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(Member._fields)
-    writer.writerows(map(_as_plain_cell, member) for member in members)
+    writer.writerows(map(as_plain_cell, member) for member in members)
     text.detach()
 
 
-def _as_plain_cell(cell: object) -> object:
+def as_plain_cell(cell: object) -> object:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
     return f"'{cell}" if is_formula else cell
