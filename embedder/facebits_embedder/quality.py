@@ -28,7 +28,7 @@ NO_UPRIGHT_FACE = "probably no face, or not upright"
 
 _LEAST_CONTRAST = 3  # grey levels, as a standard deviation
 _LEAST_DETAIL = 1.5e-4  # a sharp face keeps more after a Gaussian blur of 1.5 pixels of the crop
-_MOST_LIKENESS = 0.4  # a cosine to a spot
+_MOST_LIKENESS = 0.35  # a cosine to a spot; 1 in 200 good faces exceeds it, nearly all in profile
 
 _INNER_FACE = np.s_[28:108, 16:96]  # of ArcFace's crop, from the brows to the chin
 _WINDOW = np.outer(*[np.hanning(82)[1:-1]] * 2) ** 0.75  # so that the edges add no detail
