@@ -27,11 +27,15 @@ _MIN_PROBES = 12
 _EVIDENT_MATE = 0.56  # of the strangers' median distance; about half of all mates are nearer
 _EVIDENT_FPIR, _LIKELY_FPIR = 0.001, 0.02  # at which an evident and a likely mate would pass
 _DOUBTED_A_MATE = 4  # nearest pairs whose distances are not believed, for each evident mate
+_UNSEEN_MATES = 4  # doubted in a large sample even where none is evident
 _MAX_DOUBTED = 0.3  # of the probes
-_TAIL_EVENTS = 160  # nearest pairs that the tail is fitted to
+_TAIL_EVENTS = 100  # nearest pairs that the tail is fitted to
+_BULK = 0.7  # of the probes; the farther ones say nothing of the tail
+_SEEN_TWICE = 1.5  # probes for each pair, as those that are each other's nearest show one twice
+_MAX_BEND = 0.02  # a larger calibrated tail mostly stands for a shoulder, which does not go on
 _SLOPES = np.geomspace(0.15, 3, 96)  # of the tail, where the calibration's is 1
 _SLOPE_DOUBT = 0.3  # the standard deviation of its logarithm, before any evidence
-_CAUTION = 0.35  # the quantile of the slope that is taken
+_CAUTION = 0.45  # the quantile of the slope that is taken
 _CONVINCING = 300  # probes
 _FLOOR_SLACK = 3  # times fewer false matches than among random directions are still believed
 
@@ -57,9 +61,11 @@ def false_matches(sample: Sample, prior: Strangers, steps: int) -> Curve:
     chances = _chances(sample)
     expected = math.log(chances) - prior.rarities(steps)
     bulk = _own_bulk(sample, prior, steps)
-    rarities = bulk.rarities(steps)
-    fitted = _own_tail(sample, rarities, _EVIDENT_MATE * bulk.centre * steps)
-    own, trust = fitted or (math.log(chances) - rarities, 0.0)
+    own, trust = math.log(chances) - bulk.rarities(steps), 0.0
+    rarities = replace(bulk, tail=min(bulk.tail, _MAX_BEND)).rarities(steps)
+    if fitted := _own_tail(sample, rarities, _EVIDENT_MATE * bulk.centre * steps):
+        tail, trust = fitted
+        own = np.minimum(tail, own + _credit(sample, tail, own) * (tail - own))
     own[0] = min(own[0], expected[0])  # however alike the gallery is, a stored code matches itself
     blend = np.maximum(own, trust * own + (1 - trust) * expected)
     # No faces are less alike than random directions. Codes that seem so, such as random filler,
@@ -127,7 +133,7 @@ def _own_tail(sample: Sample, rarities: Curve, mate_distance: float) -> tuple[Cu
     surprises = rarities[distances] - math.log(sample.searched)
     copies = distances <= _COPY * (len(rarities) - 1)
     mates = ~copies & (distances < mate_distance) & (surprises > -math.log(_EVIDENT_FPIR))
-    doubted = _DOUBTED_A_MATE * int(mates.sum()) + len(distances) // 400
+    doubted = _DOUBTED_A_MATE * int(mates.sum()) + min(len(distances) // 400, _UNSEEN_MATES)
     full_of_mates = doubted > _MAX_DOUBTED * len(distances)
     if full_of_mates:
         mates |= unlabelled & (surprises > -math.log(_LIKELY_FPIR))
@@ -140,13 +146,27 @@ def _own_tail(sample: Sample, rarities: Curve, mate_distance: float) -> tuple[Cu
     return curve, 0.0 if full_of_mates else 1 / (1 + (_CONVINCING / len(kept)) ** 2)
 
 
+def _credit(sample: Sample, fitted: Curve, plain: Curve) -> float:
+    """The chance that a fitted curve is more than luck, by how well each explains the pairs."""
+    distances = sample.nearest.distances
+    edge = math.ceil(np.quantile(distances, _BULK))
+
+    def likelihood(curve: Curve) -> float:
+        beyond = np.append(1, np.exp(-np.exp(curve) * sample.searched / sample.faces))
+        chances = beyond[distances.clip(max=edge)] - beyond[distances + 1] * (distances < edge)
+        return float(np.log(chances.clip(min=1e-300)).sum())
+
+    odds = (likelihood(fitted) - likelihood(plain)) / _SEEN_TWICE - 1
+    return (1 + math.tanh(odds / 2)) / 2
+
+
 def _fit(distances: Rows, doubted: int, rarities: Curve) -> Curve:
     """Fit ln(false matches) = level - slope * rarity to the nearest of the sorted distances.
 
     This is a censored Gumbel fit. The first `doubted` count only as "at least that near".
     """
     probes, steps = len(distances), np.arange(len(rarities))
-    events = min(_TAIL_EVENTS + 2 * doubted, int(0.7 * probes))
+    events = min(_TAIL_EVENTS + 2 * doubted, int(_BULK * probes))
     # Ties are spread over their step, so that short codes' coarse steps bias nothing.
     first, end = (distances.searchsorted(distances, side) for side in ("left", "right"))
     spread = distances - (end - np.arange(probes) - 0.5) / (end - first)
@@ -155,8 +175,7 @@ def _fit(distances: Rows, doubted: int, rarities: Curve) -> Curve:
     excess = np.minimum(ranked[:events], ranked[doubted]) - edge
     exposure = probes - events + np.exp(-np.outer(_SLOPES, excess)).sum(axis=1)
     fit = (events - doubted) * np.log(_SLOPES) - _SLOPES * excess.sum() - events * np.log(exposure)
-    # Probes that are each other's nearest show one pair twice.
-    belief = fit / 1.5 - np.log(_SLOPES) ** 2 / (2 * _SLOPE_DOUBT**2)
+    belief = fit / _SEEN_TWICE - np.log(_SLOPES) ** 2 / (2 * _SLOPE_DOUBT**2)
     weights = np.cumsum(np.exp(belief - belief.max()))
     chosen = int(weights.searchsorted(_CAUTION * weights[-1]))
     line = math.log(events / exposure[chosen]) - _SLOPES[chosen] * (rarities - edge)

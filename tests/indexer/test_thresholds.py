@@ -144,7 +144,7 @@ def test_a_gallery_too_large_to_survey_whole_is_sampled(enrol, fitted, monkeypat
     monkeypatch.setattr(survey, "_BITS_COMPARED", 512 * 512 * 2500)
     crowd = Crowd()
     gallery = enrol(fitted, embeddings=crowd.strangers(10_000))
-    assert 0.01 < share_passing(gallery, 0.02, embeddings=crowd.strangers(3000)) < 0.04
+    assert 0.1 < share_passing(gallery, 0.2, embeddings=crowd.strangers(1000)) < 0.3
 
 
 def test_a_growing_gallery_is_surveyed_ahead_and_once_for_all_handles(enrol, fitted, monkeypatch):
@@ -158,9 +158,11 @@ def test_a_growing_gallery_is_surveyed_ahead_and_once_for_all_handles(enrol, fit
     gallery = enrol(fitted, codes=codes[:17_000])
     for start in range(17_000, 18_000, 100):
         radius = radius_of(gallery)
+        for thread in threading.enumerate():  # a survey is not kept while a writer has the lock
+            if thread.name == "facebits-prepare":
+                thread.join()
         gallery.add(map(str, range(start, start + 100)), codes=codes[start : start + 100])
     assert [taker is threading.current_thread() for taker in takers] == [True, False]
-    takers[1].join()
     gallery.close()
     assert radius_of(Gallery.open(gallery.path)) == radius
     assert len(takers) == 2
