@@ -13,7 +13,6 @@ from facebits_embedder.calibration import ANGLE_STEPS, Calibration, Strangers, a
 _ROWS_AT_ONCE = 256
 _MIXED_PAIRS = 2048
 _MIXED_ANGLES = (35, 80)  # degrees; thresholds lie in between
-_REACH = 2.4  # deviations, which cover 99% of the faces at a threshold and 99.9% of all that pass
 
 
 def measure(
@@ -43,7 +42,7 @@ def measure(
     )
 
 
-def _reach(binariser: Binariser, faces: Embeddings) -> tuple[float, float]:
+def _reach(binariser: Binariser, faces: Embeddings) -> tuple[float, float, float]:
     """How far the codes of a face and of its blend with another lie apart, by their score."""
     random = np.random.default_rng(0)
     mean = faces.mean(axis=0)
@@ -56,4 +55,4 @@ def _reach(binariser: Binariser, faces: Embeddings) -> tuple[float, float]:
     angles = np.column_stack([np.ones(_MIXED_PAIRS), angles_of(scores) / ANGLE_STEPS])
     line = np.linalg.lstsq(angles, distances)[0]
     deviation = math.sqrt(np.mean(np.square(distances - angles @ line)))
-    return float(line[0]) + _REACH * deviation, float(line[1])
+    return float(line[0]), float(line[1]), deviation
