@@ -43,7 +43,8 @@ def test_a_match_behind_many_nearer_codes_is_found(tmp_path):
     distances = np.bitwise_count(embedder.encode(faces) ^ embedder.encode(probe)).sum(axis=1)
     scores = embedder.reconstruct(embedder.encode(faces)) @ embedder.project(probe)[0]
     level = np.quantile(scores, 0.6)
-    winner = np.where(scores > level + 0.01, distances, 0).argmax()
+    within = distances <= embedder.calibration.radii_for(level, 128)
+    winner = np.where(within & (scores > level + 0.01), distances, 0).argmax()
     rivals = np.flatnonzero((scores < level) & (distances < distances[winner]))
     assert len(rivals) > 200
     gallery = Gallery.create(tmp_path / "g", embedder)
