@@ -43,6 +43,7 @@ def test_the_report_shows_its_plots_and_keeps_names_as_text(facebits):
     result = facebits(line, name)
     assert "\x1b" not in result.stdout
     assert "30 subjects missing" in result.stderr
+    assert "360 mated pairs give only rough rates" in result.stdout
     with opened(Path("r.html")) as (page, events):
         widths = page.eval_on_selector_all("img", "all => all.map(each => each.naturalWidth)")
         cells = page.locator("td").all_text_contents()
@@ -84,6 +85,8 @@ def test_photos_are_measured_on_given_pairs_without_those_that_fail(facebits, da
         ("evaluate faces.npz --report faces.npz", 2, "must end in .html"),
         ("fit faces.npz old.safetensors", 1, "--replace"),
         ("fit faces.npz old.safetensors --replace --scheme dbr --bits 8", 1, "128 or 256"),
+        ("fit groups.csv new.safetensors", 1, "give a .npy or .npz file"),
+        ("fit faces.npz new.safetensors --scheme LSSC --seed 1", 2, "--seed is for the frame"),
         ("fit faces.npz new.safetensors --quantisation equal-width", 2, "--scheme"),
     ],
 )

@@ -43,7 +43,8 @@ def test_the_tables_hold_what_evaluate_measures_beside_the_printed_figures(faceb
     facebits("fit training.npz sparse.safetensors --scheme sparse --quantisation equal-probable")
     shared = "--groups groups.csv --model sface"
     narrow = "narrow-training.npz narrow-test.npz"
-    networks = f"--baseline {narrow} --end-to-end own.safetensors narrow-test.npz"
+    network = "own.safetensors narrow-test.npz"
+    networks = f"--baseline {narrow} --end-to-end {network} --fine-tuned {network}"
     result = facebits(f"papers training.npz test.npz {shared} {networks} {QUICKLY} --out t.md")
     markdown = Path("t.md").read_text()
     tables = tables_of(markdown)
@@ -67,10 +68,11 @@ def test_the_tables_hold_what_evaluate_measures_beside_the_printed_figures(faceb
 
     accuracies = table("(b), as on MOBIO")
     assert accuracies["floats"][:3] == ["90.58", "98.93", percent(floats["accuracy"])]
-    assert accuracies["1024"][4:] == [hamming, rescored]
+    assert accuracies["1024"][4:] == [hamming, rescored, ""]
     assert 60 < float(accuracies["128"][2]) < float(accuracies["4096"][2])
     assert table("Table 1")["floats"][3] == percent(own["floats"]["rates"]["accuracy"])
     assert table("Table 1")["256"][3] == percent(own["embedders"][0]["hamming"]["accuracy"])
+    assert accuracies["256"][-1] == table("Table 1")["256"][3]
     assert table("Table 1")["512"] == ["94.12", "84.23", "", ""]
     assert table("Table 4: entropy")["1024"][6] == f"{default['summed_entropy']:.1f}"
     assert table("user, as on MOBIO")["1024"][3] == percent(default["keys"][1]["accuracy"])

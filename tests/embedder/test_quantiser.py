@@ -67,10 +67,12 @@ def test_1024_bits_have_the_intervals_of_hmani_and_decode_into_them(scheme, inte
     assert np.linalg.norm(quantiser.reconstruct(noise), axis=1) == pytest.approx(1, abs=1e-5)
 
 
-@pytest.mark.parametrize("scheme", ["median", *TABLE_1])
-def test_each_scheme_serves_a_gallery(scheme, tmp_path):
+@pytest.mark.parametrize(
+    ("scheme", "quantisation"), [("median", None), *product(TABLE_1, QUANTISATIONS)]
+)
+def test_each_scheme_serves_a_gallery(scheme, quantisation, tmp_path):
     crowd = Crowd(alike=0.85, shared=0.5)
-    embedder = Embedder.classical(crowd.strangers(300), scheme)
+    embedder = Embedder.classical(crowd.strangers(300), scheme, quantisation=quantisation)
     enrolled, probes = np.split(crowd.photos(np.arange(120) % 60), 2)
     names = [str(person) for person in range(50)]
     with Gallery.create(tmp_path / "gallery", embedder) as gallery:

@@ -15,13 +15,15 @@ _SAMPLE = 1 << 16  # rows
 )
 @click.option(
     "--scheme",
-    type=click.Choice(["frame", "boolean", "median", "dbr", "brgc", "lssc", "sparse"]),
+    type=click.Choice(
+        ["frame", "boolean", "median", "dbr", "brgc", "lssc", "sparse"], case_sensitive=False
+    ),
     default="frame",
     help="The frame is by far the most accurate; the others are the classical schemes.",
 )
 @click.option(
     "--quantisation",
-    type=click.Choice(["equal-width", "equal-probable"]),
+    type=click.Choice(["equal-width", "equal-probable"], case_sensitive=False),
     help="How a classical scheme cuts each float's range.  [default: equal-width]",
 )
 @click.option(
@@ -30,7 +32,9 @@ _SAMPLE = 1 << 16  # rows
     metavar="N",
     help="The code length.  [default: 1024 for the frame, else four intervals a float]",
 )
-@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Picks the frame.")
+@click.option(
+    "--seed", type=click.IntRange(min=0), metavar="N", help="Picks the frame.  [default: 0]"
+)
 @click.option("--replace", is_flag=True, help="Overwrite OUT if it exists.")
 @options.model
 @options.alignment
@@ -42,7 +46,7 @@ def fit(
     scheme: str,
     quantisation: str | None,
     bits: int | None,
-    seed: int,
+    seed: int | None,
     replace: bool,
     model: str | None,
     alignment: str | None,
@@ -65,6 +69,10 @@ def fit(
 
     if scheme == "frame" and quantisation:
         raise click.UsageError("--quantisation is for the classical schemes. Give --scheme too.")
+    if scheme != "frame" and seed is not None:
+        raise click.UsageError("--seed is for the frame. A classical scheme draws nothing.")
+    if source_path.is_file() and not is_array_file(source_path):
+        raise InputError(f"{source_path}: give a .npy or .npz file, or a folder of photos.")
     if out.exists() and not replace:
         raise ExistsError(
             f"{out} exists, and codes that it made need it. Add --replace if none do."
@@ -86,7 +94,7 @@ def fit(
         reading.require_faces()
         if scheme == "frame":
             length = 1024 if bits is None else bits
-            embedder = Embedder.fit(sample, length, model=source.model, seed=seed)
+            embedder = Embedder.fit(sample, length, model=source.model, seed=seed or 0)
         else:
             embedder = Embedder.classical(
                 sample, scheme, bits, quantisation=quantisation, model=source.model

@@ -1,7 +1,7 @@
 from contextlib import nullcontext
+from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -11,11 +11,7 @@ from facebits.commands.output import count, print_line, progress, replacing
 
 Paths = tuple[Path, Path]
 
-
-def _two_paths(name: str, metavar: str, help: str, multiple: bool = True) -> Any:
-    return click.option(
-        name, type=options.PATH, nargs=2, multiple=multiple, metavar=metavar, help=help
-    )
+_two_paths = partial(click.option, type=options.PATH, nargs=2, multiple=True)
 
 
 @click.command()
@@ -31,21 +27,23 @@ def _two_paths(name: str, metavar: str, help: str, multiple: bool = True) -> Any
 )
 @_two_paths(
     "--end-to-end",
-    "FILE TEST",
-    "An embedder of approach (a), and the test photos or its network's embeddings of them; "
+    metavar="FILE TEST",
+    help="An embedder of approach (a), and the test photos or its network's embeddings of them; "
     "may be repeated.",
 )
-@_two_paths("--fine-tuned", "FILE TEST", "Likewise, of approach (b) with a fine-tuned network.")
+@_two_paths(
+    "--fine-tuned", metavar="FILE TEST", help="Likewise, of approach (b) with a fine-tuned network."
+)
 @_two_paths(
     "--baseline",
-    "TRAINING.npz TEST.npz",
-    "Both sets as embedded by a network that was trained on floats.",
+    metavar="TRAINING.npz TEST.npz",
+    help="Both sets as embedded by a network that was trained on floats.",
     multiple=False,
 )
 @_two_paths(
     "--also",
-    "TRAINING.npz TEST.npz",
-    "Both sets as embedded by a further face model, for the classical schemes; may be repeated.",
+    metavar="TRAINING.npz TEST.npz",
+    help="Both sets as embedded by a further face model, for the classical schemes; repeatable.",
 )
 @click.option(
     "--seeds",

@@ -8,6 +8,7 @@ from facebits_trainer.evaluation.key_analysis import KeyAnalysis, Linkability
 from facebits_trainer.evaluation.rates import FMRS, FPIRS, Rates
 
 UNKNOWN = "-"
+_FEW_PAIRS = 1000
 
 
 class Table(NamedTuple):
@@ -29,8 +30,10 @@ def scheme_name(keys: KeyAnalysis) -> str:
 def summary(evaluation: Evaluation) -> str:
     counts = evaluation.counts
     sampled = f", sampled from {counts.faces_read:,}" if counts.faces < counts.faces_read else ""
+    mated = counts.trials[0]
+    rough = f"Its {mated:,} mated pairs give only rough rates. " if mated < _FEW_PAIRS else ""
     return (
-        f"{counts.faces:,} faces of {counts.subjects:,} subjects{sampled}. "
+        f"{counts.faces:,} faces of {counts.subjects:,} subjects{sampled}. {rough}"
         f'A "{UNKNOWN}" means that the set is too small to tell.'
     )
 
