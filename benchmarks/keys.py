@@ -4,6 +4,7 @@ The two take turns, and the figure is the median over the turns of plain time / 
 """
 
 import argparse
+import re
 import shutil
 import tempfile
 import time
@@ -21,6 +22,17 @@ from facebits.synthetic import Population
 KEYS = (None, Key(bytes(32)))
 BATCH = 256
 MIN_TURNS = 6
+SYNTHETIC = 40_000
+
+
+def contents(faces: int, embedder: Embedder) -> tuple:
+    """Four faces a subject. The first are a synthetic population's, and the rest random codes."""
+    population = Population(SYNTHETIC)
+    embeddings = population.faces(np.arange(min(faces, SYNTHETIC)) // 4)
+    codes = np.random.default_rng(0).integers(256, size=(faces, embedder.bits // 8), dtype=np.uint8)
+    codes[: len(embeddings)] = embedder.encode(embeddings)
+    ids, subjects = [f"face-{n}" for n in range(faces)], [f"p{n // 4}" for n in range(faces)]
+    return population, embeddings, ids, codes, subjects
 
 
 def seconds_of(call: Callable[[], object]) -> float:
@@ -48,14 +60,13 @@ def main() -> None:
     parser.add_argument("--faces", type=int, default=1_000_000)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=1, help="for each row")
+    parser.add_argument("--only", default="", metavar="REGEX", help="which rows")
     settings = parser.parse_args()
     faces, embedder = settings.faces, Embedder.default()
 
-    population, people = Population(faces // 4), np.arange(faces) % (faces // 4)
-    embeddings, probes = population.faces(people), population.faces(people[:BATCH])
-    codes, probe_codes = embedder.encode(embeddings), embedder.encode(probes)
-    ids, subjects = [f"face-{n}" for n in range(faces)], [f"person-{n}" for n in people]
-    some = min(faces, 100_000)
+    population, embeddings, ids, codes, subjects = contents(faces, embedder)
+    probes = population.faces(np.arange(BATCH) % (faces // 4))
+    probe_codes, some = embedder.encode(probes), len(embeddings)
 
     calls = {
         "search 1 code": lambda g: g.search(codes=probe_codes[0]),
@@ -68,7 +79,7 @@ def main() -> None:
     fillings = {
         f"add {faces:,} codes": lambda g: g.add(ids, codes=codes, subjects=subjects),
         f"add {some:,} embeddings": lambda g: g.add(
-            ids[:some], embeddings=embeddings[:some], subjects=subjects[:some]
+            ids[:some], embeddings=embeddings, subjects=subjects[:some]
         ),
     }
 
@@ -95,6 +106,7 @@ def main() -> None:
             [name, *compare(partial(on, call), settings.seconds)]
             for on, table in ((on_full, calls), (on_empty, fillings))
             for name, call in table.items()
+            if re.search(settings.only, name)
         ]
 
     print(f"{faces:,} faces, {settings.threads} threads; same answers: {answers[0] == answers[1]}")

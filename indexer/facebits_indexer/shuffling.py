@@ -11,7 +11,7 @@ from facebits_indexer.scan.vectors import WORDS
 
 _TILE = 64  # codes at once, so that on their side they make one word a bit
 _SQUARE = _TILE * WORDS  # what `transpose` turns: WORDS words of each code of a tile
-_FEW = 10  # codes; a tile costs as much as moving their bits one by one
+_FEW = 20  # codes; a tile costs as much as moving their bits one by one
 
 
 def shuffled(codes: Codes, shuffle: Shuffle) -> Codes:

@@ -5,6 +5,7 @@ holds the gallery's lock and took the snapshot under it.
 """
 
 from collections import Counter
+from operator import itemgetter
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def count_faces(snapshot: Snapshot) -> dict[str, int]:
     names = snapshot.generation.subject_names.take(present, snapshot.moment.counts.subject_names)
     faces = Counter(dict(zip(names, counts[present].tolist(), strict=True)))
     faces.update(snapshot.ids_at(live[numbers == NO_SUBJECT]))
-    return {name: faces[name] for name in sorted(faces)}
+    return dict(sorted(faces.items(), key=itemgetter(0)))
 
 
 def faces_of(snapshot: Snapshot, subjects: list[str]) -> tuple[Rows, Rows]:

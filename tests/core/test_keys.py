@@ -36,7 +36,7 @@ def test_the_password_derivation_is_pinned_however_an_accent_is_typed():
     assert key.label == KeyLabel(key.fingerprint, "pepper")
 
 
-@given(st.integers(1, 140), st.sampled_from([0, 1, 10, 11, 64, 300]))
+@given(st.integers(1, 140), st.sampled_from([0, 1, 20, 21, 64, 300]))
 def test_a_key_keeps_distances_and_can_be_undone_or_changed(width, count):
     codes = random_codes(count, 8 * width)
     protected = KEY.protect(codes)

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from enum import IntEnum
+from itertools import repeat
+from operator import add
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
@@ -62,18 +64,12 @@ def print_table(headings: Sequence[str] | None, rows: Sequence[Sequence[Cell]]) 
 
     Rich's tables would fold or cut long cells, and take seconds over thousands of rows.
     """
-    lines = [
-        [f"{cell:,}" if isinstance(cell, int) else printable(cell) for cell in row]
-        for row in ([headings, *rows] if headings else rows)
-    ]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    numeric = [
-        bool(headings) and any(isinstance(row[column], int) for row in rows)
-        for column in range(len(widths))
-    ]
-    for number, cells in enumerate(lines):
-        line = "  ".join(map(_pad, cells, widths, numeric)).rstrip()
-        click.echo(click.style(line, bold=True) if headings and number == 0 else line)
+    columns = zip(*([headings, *rows] if headings else rows), strict=True)
+    padded = (_padded(cells, bool(headings) and int in map(type, cells)) for cells in columns)
+    lines = [f"{'  '.join(cells).rstrip()}\n" for cells in zip(*padded, strict=True)]
+    if headings:
+        click.secho(lines.pop(0).rstrip(), bold=True)
+    click.echo("".join(lines), nl=False)
 
 
 def cells_of(candidate: "Candidate") -> list[Cell]:
@@ -81,9 +77,17 @@ def cells_of(candidate: "Candidate") -> list[Cell]:
     return [subject, f"{score:.4f}", f"{chance:.2g}", distance, id_]
 
 
-def _pad(cell: str, width: int, to_the_right: bool) -> str:
-    padding = " " * (width - cell_len(cell))
-    return padding + cell if to_the_right else cell + padding
+def _padded(column: Sequence[Cell], to_the_right: bool) -> Iterator[str]:
+    cells = [f"{cell:,}" if isinstance(cell, int) else cell for cell in column]
+    whole = "".join(cells)
+    if _UNPRINTABLE.search(whole):
+        cells = list(map(printable, cells))
+    if whole.isascii():
+        return map(str.rjust if to_the_right else str.ljust, cells, repeat(max(map(len, cells))))
+    widths = list(map(cell_len, cells))
+    widest = max(widths)
+    paddings = [" " * (widest - width) for width in widths]
+    return map(add, paddings, cells) if to_the_right else map(add, cells, paddings)
 
 
 @contextmanager

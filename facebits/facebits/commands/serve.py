@@ -1,5 +1,6 @@
 """`facebits serve`."""
 
+import gc
 import logging
 import os
 import signal
@@ -36,6 +37,7 @@ def serve(root: Path, listen: str, behind_proxy: bool, models: Path | None, thre
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # it would repeat our errors, less readably
     from facebits_server.server import Server
 
+    gc.set_threshold(1000)  # so that a failed call's key and files are soon let go
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     with Server(root, listen, behind_proxy=behind_proxy, models=models, threads=threads) as server:
         with suppress(KeyboardInterrupt):
