@@ -29,7 +29,7 @@ class Binariser(Protocol):
         """Unit embeddings, as the face model might have made them."""
 
     def project(self, embeddings: Embeddings) -> Embeddings:
-        """Unit rows in the space where faces are compared, which is centred."""
+        """Unit rows in the space where faces are compared: centred, and of its own width."""
 
     def reconstruct(self, codes: Codes) -> Embeddings:
         """What `project` gave for the faces behind these codes, approximately."""

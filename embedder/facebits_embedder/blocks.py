@@ -66,12 +66,13 @@ def store(builder: Value, block: Value, floats: Value, index: Value) -> None:
     builder.store(block, _address(builder, floats, _FLOATS, index), align=4)
 
 
-@_emits(_block)
-def load_signs(builder: Value, octets: Value, index: Value) -> Value:
-    """1 for each set bit and -1 for the others, the lowest bit of each byte first."""
-    bits = builder.load(_address(builder, octets, _BITS, index), align=1)
-    flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), BLOCK))
-    return builder.select(flags, _FLOATS(1.0), _FLOATS(-1.0))
+@_emits(types.void)
+def unpack_signs(builder: Value, octet: Value, floats: Value, index: Value) -> None:
+    """1 for each set bit and -1 for the others, the lowest first. `index` counts eight floats."""
+    eight = ir.VectorType(ir.FloatType(), 8)
+    flags = builder.bitcast(octet, ir.VectorType(ir.IntType(1), 8))
+    signs = builder.select(flags, eight(1.0), eight(-1.0))
+    builder.store(signs, _address(builder, floats, eight, index), align=4)
 
 
 @_emits(types.void)

@@ -14,6 +14,7 @@ from facebits_embedder.space import Space
 MIN_PEOPLE = 20
 _SAMPLE = 4096  # faces; all their pairs are compared
 _ROWS_AT_ONCE = 256
+_OFF_CENTRE = 0.5  # the length of the mean of unit embeddings
 _PHOTOS_COUNTED = 8  # of one person; were it 1, a hard photo would weigh as a whole person
 _PAIRS_IN_TAIL = 60
 _TAIL_CHANCES = (3e-5, 0.01)
@@ -28,6 +29,10 @@ def fit_frame(embeddings: Embeddings, bits: int, seed: int) -> Frame:
     weights = _share_of_person(sample)
     require_people(weights.sum(), len(embeddings))
     mean, random = weights @ sample / weights.sum(), np.random.default_rng(seed)
+    if np.linalg.norm(mean) > _OFF_CENTRE:
+        # There, the faces close to the mean are close to everybody, and were counted too little.
+        weights = _share_of_person(unit_rows(sample - mean))
+        mean = weights @ sample / weights.sum()
     space = Space.of(mean, unit_rows(sample - mean), weights, bits, random)
     return Frame.over(space, bits, draw_signs(bits, random))
 

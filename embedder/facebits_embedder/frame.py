@@ -39,7 +39,10 @@ def draw_signs(bits: int, random: np.random.Generator) -> NDArray[np.int8]:
 
 
 class Frame:
-    """Hadamard bases over a `Space`. `shaping` has the kernels, and explains the shapes."""
+    """Hadamard bases over a `Space`. `shaping` has the kernels, and explains the shapes.
+
+    The kernels are imported on first use, since Numba takes long to load.
+    """
 
     kind: ClassVar[str] = "frame"
 
@@ -64,7 +67,10 @@ class Frame:
         gains = gains_for(bits, space.variances).reshape(parts, 1, BLOCK)
         scales = signs[: parts * bases * BLOCK].reshape(parts, bases, BLOCK) * gains
         steps = steps_for(bits, parts, bases)
-        return cls(space.mean, space.axes, scales.astype(np.float32), steps, bits)
+        mean, axes, scales = (
+            np.ascontiguousarray(each, np.float32) for each in (space.mean, space.axes, scales)
+        )
+        return cls(mean, axes, scales, steps, bits)
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, NDArray[Any]]) -> Self:
@@ -104,16 +110,14 @@ class Frame:
         from facebits_embedder.compiled import read_only
         from facebits_embedder.shaping import project
 
-        return project(
-            read_only(np.ascontiguousarray(embeddings, np.float32)), self.mean, self.axes
-        )
+        table = read_only(np.ascontiguousarray(embeddings, np.float32))
+        return project(table, self.mean, self.axes)
 
     def reconstruct(self, codes: Codes) -> Embeddings:
         from facebits_embedder.compiled import read_only
         from facebits_embedder.shaping import reconstruct
 
-        table = read_only(np.ascontiguousarray(codes))
-        return reconstruct(table, self.scales, self.limits, self.places)
+        return reconstruct(read_only(np.ascontiguousarray(codes)), self.scales, self.places)
 
     @cached_property
     def _inverse(self) -> Floats:

@@ -15,10 +15,10 @@ from facebits_embedder.blocks import (
     filled,
     hadamard,
     load,
-    load_signs,
     store,
     store_signs,
     total,
+    unpack_signs,
 )
 from facebits_embedder.compiled import kernel
 from facebits_embedder.schedule import BLOCK
@@ -82,18 +82,17 @@ def choose_bits(
 
 
 @kernel
-def reconstruct(codes: Codes, scales: Floats, limits: Floats, places: Places) -> Embeddings:
+def reconstruct(codes: Codes, scales: Floats, places: Places) -> Embeddings:
     parts, bases, _ = scales.shape
     points = np.empty((len(codes), parts * BLOCK), np.float32)
-    octets = np.zeros(scales.size // 8, np.uint8)
+    signs = np.zeros(scales.size, np.float32)
     for face in range(len(codes)):
         for column in range(len(places)):
-            octets[places[column]] = codes[face, column]
+            unpack_signs(codes[face, column], signs, places[column])
         for part in range(parts):
             decoded = filled(0.0)
             for basis in range(part * bases, (part + 1) * bases):
-                bits = load_signs(octets, basis) * load(limits, basis)
-                decoded = decoded + hadamard(bits) * load(scales, basis)
+                decoded = decoded + hadamard(load(signs, basis)) * load(scales, basis)
             store(decoded, points, face * parts + part)
     _normalise(points)
     return points

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from facebits_core.errors import InputError, LimitError
 from facebits_embedder.embedder import Embedder
 from facebits_embedder.frame import unit_rows
-from tests.oracle import hamming
 from tests.people import Crowd
 
 
@@ -16,52 +15,63 @@ def cosines(left, right):
     return (unit_rows(left) * unit_rows(right)).sum(axis=1)
 
 
-@pytest.mark.parametrize(("dimensions", "bits"), [(128, 1024), (7, 8), (33, 200), (2048, 64)])
-def test_codes_are_the_signs_that_exact_arithmetic_gives(dimensions, bits):
-    embeddings = Crowd(dimensions=dimensions, shared=0.3).strangers(300)
-    embedder = Embedder.fit(embeddings, bits)
-    frame = embedder.binariser
-    whole = np.rint(unit_rows(unit_rows(embeddings) - frame.mean) * 4096).astype(np.int64)
-    rows = frame.rows.astype(np.int64)
-    assert (np.abs(whole) @ np.abs(rows).T).max() < 2**24
-    np.testing.assert_array_equal(embedder.encode(embeddings), np.packbits(whole @ rows.T > 0, 1))
-
-
-def test_a_code_does_not_depend_on_its_batch_layout_or_length():
-    embedder, embeddings = Embedder.default(), Crowd().strangers(700)
+def test_a_face_does_not_depend_on_its_batch_layout_or_length():
+    embedder, embeddings = Embedder.default(), Crowd().strangers(1100)
+    for work in (embedder.encode, embedder.project):
+        together = work(embeddings)
+        np.testing.assert_array_equal(np.vstack([work(one) for one in embeddings]), together)
+        np.testing.assert_array_equal(work(np.asfortranarray(embeddings, np.float64)), together)
+        np.testing.assert_array_equal(work(embeddings * 2.0**40), together)
     codes = embedder.encode(embeddings)
-    np.testing.assert_array_equal(np.vstack([embedder.encode(one) for one in embeddings]), codes)
-    np.testing.assert_array_equal(embedder.encode(np.asfortranarray(embeddings, np.float64)), codes)
-    np.testing.assert_array_equal(embedder.encode(embeddings * 2.0**40), codes)
+    np.testing.assert_array_equal(embedder.reconstruct(codes[7]), embedder.reconstruct(codes)[7:8])
 
 
-def test_the_default_codes_never_change():
+@pytest.mark.parametrize(
+    ("bits", "expected"),
+    [(128, "c6c2e315c7da6c01"), (1024, "10d41e39b0ca16f2"), (4096, "1ae13a1b401d20d4")],
+)
+def test_the_default_codes_never_change(bits, expected):
     embeddings = (np.arange(4 * 128).reshape(4, 128) ** 2 % 251 - 125).astype(np.float32)
-    digest = hashlib.sha256(Embedder.default(4096).encode(embeddings).tobytes()).hexdigest()
-    assert digest[:16] == "b8a222e4824b8011"
+    digest = hashlib.sha256(Embedder.default(bits).encode(embeddings).tobytes()).hexdigest()
+    assert digest[:16] == expected
 
 
 @given(st.integers(16, 512))
-def test_a_shorter_default_is_the_start_of_the_longest(width):
-    embeddings = Crowd().strangers(3)
+def test_the_default_has_every_length(width):
+    embeddings = Crowd().strangers(20)
     embedder = Embedder.default(8 * width)
     assert (embedder.bits, embedder.dimensions, embedder.model) == (8 * width, 128, "sface")
-    longest = Embedder.default(4096).encode(embeddings)
-    np.testing.assert_array_equal(embedder.encode(embeddings), longest[:, :width])
+    codes = embedder.encode(embeddings)
+    assert codes.shape == (20, width)
+    assert cosines(embedder.decode(codes), embeddings).mean() > 1 - 0.3 * 16 / width
 
 
-def test_distance_measures_the_angle():
-    photos = Crowd().photos(np.arange(400) // 2)
-    embedder = Embedder.fit(photos, 2048)
-    centred, codes = unit_rows(photos) - embedder.binariser.mean, embedder.encode(photos)
-    angles = np.arccos(cosines(centred[::2], centred[1::2]))
-    assert np.abs(hamming(codes[::2], codes[1::2]).diagonal() / 2048 - angles / np.pi).max() < 0.04
+def test_distance_measures_the_angle_over_any_slice():
+    photos = Crowd(alike=0.55).photos(np.arange(2000) // 2)
+    embedder = Embedder.default()
+    points, codes = embedder.project(photos), embedder.encode(photos)
+    angles = np.arccos(cosines(points[::2], points[1::2])) / np.pi
+    differing = np.unpackbits(codes[::2] ^ codes[1::2], axis=1)
+    assert np.abs(differing.mean(axis=1) - angles).max() < 0.06
+    assert np.ptp(differing.reshape(-1, 16, 64).mean(axis=(0, 2))) < 0.01
 
 
-@pytest.mark.parametrize(("bits", "least"), [(128, 0.75), (200, 0.8), (1024, 0.96)])
+# Plain signs would reach 0.80, 0.85 and 0.97 in 128 dimensions.
+@pytest.mark.parametrize(
+    ("dimensions", "bits", "least"),
+    [
+        (128, 128, 0.78),
+        (128, 200, 0.88),
+        (128, 1024, 0.993),
+        (128, 16_384, 0.995),
+        (3, 64, 0.99),
+        (200, 1000, 0.98),
+        (512, 1024, 0.94),
+    ],
+)
 @pytest.mark.parametrize("shared", [0, 0.8])
-def test_decoding_comes_back_near_the_embedding(bits, least, shared):
-    embeddings = Crowd(shared=shared).strangers(300)
+def test_decoding_comes_back_near_the_embedding(dimensions, bits, least, shared):
+    embeddings = Crowd(dimensions=dimensions, shared=shared).strangers(300)
     embedder = Embedder.fit(embeddings, bits)
     decoded = embedder.decode(embedder.encode(embeddings))
     np.testing.assert_allclose(np.linalg.norm(decoded, axis=1), 1, atol=1e-4)

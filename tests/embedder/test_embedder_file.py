@@ -50,7 +50,10 @@ def test_a_foreign_file_is_named(tmp_path, content):
         ({"calibration": []}, {}, "incomplete"),
         ({"calibration": [2, 0, 0, 0.5, 0, 0, 0, 1]}, {}, "out of range"),
         ({}, {"mean": np.zeros(3, np.float32)}, "no frame"),
-        ({}, {"rows": np.ones((12, 24), np.int8)}, "multiple of 8"),
+        ({}, {"scales": np.ones((2, 1, 128), np.float32)}, "no frame"),
+        ({}, {"steps": np.full((4, 3), np.nan, np.float32)}, "no frame"),
+        ({}, {"bits": np.array([136])}, "no frame"),
+        ({}, {"bits": np.array([12])}, "multiple of 8"),
     ],
 )
 def test_a_whole_file_that_cannot_be_used_says_why(fields, arrays, message):

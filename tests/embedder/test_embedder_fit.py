@@ -16,6 +16,16 @@ def test_a_few_hundred_random_vectors_are_enough(dimensions):
     assert embedder.encode(vectors).shape == (200, 9)
 
 
+@pytest.mark.parametrize("off_centre", [0, 20])
+def test_bits_go_to_the_few_directions_that_a_wide_model_uses(off_centre):
+    random = np.random.default_rng(0)
+    centre, *mixing = np.linalg.qr(random.standard_normal((300, 51))).Q.T
+    embeddings = random.standard_normal((900, 50)) @ mixing + off_centre * centre
+    embedder, faces = Embedder.fit(embeddings[:800], 384), embeddings[800:]
+    points, rebuilt = embedder.project(faces), embedder.reconstruct(embedder.encode(faces))
+    assert np.vecdot(points, rebuilt).mean() > 0.98
+
+
 def test_the_seed_alone_decides():
     embeddings = Crowd().strangers(100)
     first, again, other = (Embedder.fit(embeddings, seed=seed).to_bytes() for seed in (1, 1, 2))
