@@ -29,10 +29,10 @@ _EVIDENT_FPIR, _LIKELY_FPIR = 0.001, 0.02  # at which an evident and a likely ma
 _DOUBTED_A_MATE = 4  # nearest pairs whose distances are not believed, for each evident mate
 _UNSEEN_MATES = 4  # doubted in a large sample even where none is evident
 _MAX_DOUBTED = 0.3  # of the probes
-_TAIL_EVENTS = 100  # nearest pairs that the tail is fitted to
+_TAIL_EVENTS = 80  # nearest pairs that the tail is fitted to
 _BULK = 0.7  # of the probes; the farther ones say nothing of the tail
 _SEEN_TWICE = 1.5  # probes for each pair, as those that are each other's nearest show one twice
-_MAX_BEND = 0.02  # a larger calibrated tail mostly stands for a shoulder, which does not go on
+_MAX_BEND = 0.01  # a larger calibrated tail mostly stands for a shoulder, which does not go on
 _SLOPES = np.geomspace(0.15, 3, 96)  # of the tail, where the calibration's is 1
 _SLOPE_DOUBT = 0.3  # the standard deviation of its logarithm, before any evidence
 _CAUTION = 0.45  # the quantile of the slope that is taken
@@ -61,11 +61,8 @@ def false_matches(sample: Sample, prior: Strangers, steps: int) -> Curve:
     chances = _chances(sample)
     expected = math.log(chances) - prior.rarities(steps)
     bulk = _own_bulk(sample, prior, steps)
-    own, trust = math.log(chances) - bulk.rarities(steps), 0.0
-    rarities = replace(bulk, tail=min(bulk.tail, _MAX_BEND)).rarities(steps)
-    if fitted := _own_tail(sample, rarities, _EVIDENT_MATE * bulk.centre * steps):
-        tail, trust = fitted
-        own = np.minimum(tail, own + _credit(sample, tail, own) * (tail - own))
+    plain = math.log(chances) - bulk.rarities(steps)
+    own, trust = _own_tail(sample, bulk, plain) or (plain, 0.0)
     own[0] = min(own[0], expected[0])  # however alike the gallery is, a stored code matches itself
     blend = np.maximum(own, trust * own + (1 - trust) * expected)
     # No faces are less alike than random directions. Codes that seem so, such as random filler,
@@ -123,15 +120,16 @@ def _own_bulk(sample: Sample, prior: Strangers, steps: int) -> Strangers:
     return own
 
 
-def _own_tail(sample: Sample, rarities: Curve, mate_distance: float) -> tuple[Curve, float] | None:
+def _own_tail(sample: Sample, bulk: Strangers, plain: Curve) -> tuple[Curve, float] | None:
     """The curve that the nearest pairs give, and how far it may overrule a stricter prior."""
-    distances, unlabelled = sample.nearest
+    (distances, unlabelled), steps = sample.nearest, len(plain) - 1
     if len(distances) < _MIN_PROBES:
         return None
     # Where a person is in the gallery twice, the hard pairs look like look-alikes. The evident
     # pairs show how many of those to expect.
-    surprises = rarities[distances] - math.log(sample.searched)
-    copies = distances <= _COPY * (len(rarities) - 1)
+    surprises = bulk.rarities(steps)[distances] - math.log(sample.searched)
+    copies = distances <= _COPY * steps
+    mate_distance = _EVIDENT_MATE * bulk.centre * steps
     mates = ~copies & (distances < mate_distance) & (surprises > -math.log(_EVIDENT_FPIR))
     doubted = _DOUBTED_A_MATE * int(mates.sum()) + min(len(distances) // 400, _UNSEEN_MATES)
     full_of_mates = doubted > _MAX_DOUBTED * len(distances)
@@ -142,31 +140,30 @@ def _own_tail(sample: Sample, rarities: Curve, mate_distance: float) -> tuple[Cu
         return None  # where most faces have duplicates, the others' nearest are hard duplicates
 
     doubted = min(doubted, int(_MAX_DOUBTED * len(kept)))
-    curve = _fit(kept, doubted, rarities) + math.log(sample.faces / sample.searched)
-    return curve, 0.0 if full_of_mates else 1 / (1 + (_CONVINCING / len(kept)) ** 2)
+    events = min(_TAIL_EVENTS + 2 * doubted, int(_BULK * len(kept)))
+    rarities = replace(bulk, tail=min(bulk.tail, _MAX_BEND)).rarities(steps)
+    unsearched = math.log(sample.faces / sample.searched)
+    fitted = _fit(kept, doubted, events, rarities) + unsearched
+    ours, theirs = (_likelihood(kept, doubted, events, c - unsearched) for c in (fitted, plain))
+    more_than_luck = (1 + math.tanh(((ours - theirs) / _SEEN_TWICE - 1) / 2)) / 2
+    curve = np.minimum(fitted, plain + more_than_luck * (fitted - plain))
+    return curve, 0.0 if full_of_mates else 1 / (1 + (_CONVINCING / len(kept)) ** 4)
 
 
-def _credit(sample: Sample, fitted: Curve, plain: Curve) -> float:
-    """The chance that a fitted curve is more than luck, by how well each explains the pairs."""
-    distances = sample.nearest.distances
-    edge = math.ceil(np.quantile(distances, _BULK))
-
-    def likelihood(curve: Curve) -> float:
-        beyond = np.append(1, np.exp(-np.exp(curve) * sample.searched / sample.faces))
-        chances = beyond[distances.clip(max=edge)] - beyond[distances + 1] * (distances < edge)
-        return float(np.log(chances.clip(min=1e-300)).sum())
-
-    odds = (likelihood(fitted) - likelihood(plain)) / _SEEN_TWICE - 1
-    return (1 + math.tanh(odds / 2)) / 2
+def _likelihood(distances: Rows, doubted: int, events: int, curve: Curve) -> float:
+    """The logarithm of the chance of the sorted distances, censored as in `_fit`."""
+    within = np.concatenate([[0], -np.expm1(-np.exp(curve[: distances[events] - 1])), [1]])
+    cells = distances.clip(distances[doubted], len(within) - 2)
+    chances = within[cells + 1] - within[cells] * (cells > distances[doubted])
+    return float(np.log(chances.clip(min=1e-300)).sum())
 
 
-def _fit(distances: Rows, doubted: int, rarities: Curve) -> Curve:
-    """Fit ln(false matches) = level - slope * rarity to the nearest of the sorted distances.
+def _fit(distances: Rows, doubted: int, events: int, rarities: Curve) -> Curve:
+    """Fit ln(false matches) = level - slope * rarity to the first `events` sorted distances.
 
     This is a censored Gumbel fit. The first `doubted` count only as "at least that near".
     """
     probes, steps = len(distances), np.arange(len(rarities))
-    events = min(_TAIL_EVENTS + 2 * doubted, int(_BULK * probes))
     # Ties are spread over their step, so that short codes' coarse steps bias nothing.
     first, end = (distances.searchsorted(distances, side) for side in ("left", "right"))
     spread = distances - (end - np.arange(probes) - 0.5) / (end - first)
