@@ -11,7 +11,9 @@ from facebits_core.keys import Key, KeyChange, KeyLabel
 from facebits_core.results import Added, GalleryInfo, GroupPhoto, Identification
 from facebits_embedder.embedder import Embedder
 from facebits_indexer import coding, enrolment, identification, indexes, writing
+from facebits_indexer.census import census_of
 from facebits_indexer.handle import Handle
+from facebits_indexer.pairs import scale_of
 from facebits_indexer.searching import Searcher
 from facebits_indexer.snapshot import Snapshot
 from facebits_indexer.store.environment import Settings, Store
@@ -43,8 +45,15 @@ def add(handle: Handle, labels: writing.Labels, faces: Given) -> Added:
 
 def enrol(handle: Handle, labels: writing.Labels, faces: Given, demand: inputs.Demand) -> Added:
     encoded = _encode_labelled(handle, labels, faces)
+
+    def newcomers_of(snapshot: Snapshot) -> coding.Probes:
+        return coding.as_probes(snapshot.generation, handle.keyring, encoded, demand.rescores)
+
+    # Under the lock, a new census would hold up other writers, and its survey could not be kept.
+    snapshot = handle.snapshot()
+    census_of(snapshot, scale_of(snapshot, newcomers_of(snapshot)), handle.threads)
     with handle.writing() as snapshot:
-        newcomers = coding.as_probes(snapshot.generation, handle.keyring, encoded, demand.rescores)
+        newcomers = newcomers_of(snapshot)
         enrolment.refuse_duplicates(snapshot, labels, newcomers, demand, handle.threads)
         return writing.add(snapshot, labels, lambda: newcomers.codes)
 

@@ -1,5 +1,6 @@
 """Enrolment and rotation among real processes."""
 
+import gc
 import subprocess
 import sys
 from contextlib import suppress
@@ -10,6 +11,7 @@ import pytest
 
 from facebits import DuplicateError, Embedder, Gallery, Key
 from facebits_core.errors import WrongKeyError
+from facebits_indexer import survey
 from tests.serving import numbered, random_codes
 
 OLD_KEY, NEW_KEY = Key(b"o" * 32), Key(b"n" * 32)
@@ -68,6 +70,19 @@ def test_of_two_processes_that_enrol_one_face_exactly_one_succeeds(tmp_path):
             outcome = mine, rival.stdout.readline().strip()
             assert outcome in [("enrolled", f"mine-{turn}"), (f"theirs-{turn}", "enrolled")]
         assert len(gallery) == 30
+
+
+def test_an_enrolment_leaves_its_survey_for_the_next_to_open_the_gallery(tmp_path, monkeypatch):
+    surveys, take, codes = [], survey._take, random_codes(202)
+    monkeypatch.setattr(survey, "_WORTH_KEEPING", 0)
+    monkeypatch.setattr(survey, "_take", lambda *args: surveys.append(1) or take(*args))
+    with Gallery.create(tmp_path / "people") as gallery:
+        gallery.add(numbered(200), codes=codes[:200])
+    for row in (200, 201):
+        with Gallery.open(tmp_path / "people") as gallery:
+            gallery.enrol(str(row), codes=codes[row])
+        gc.collect()  # nothing of the gallery stays in memory
+    assert len(surveys) == 1
 
 
 def test_a_rotation_killed_at_any_step_leaves_one_key_and_nothing_under_the_other(tmp_path):

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from facebits_core.inputs import check_name
 from facebits_core.results import Added
@@ -29,10 +30,11 @@ def enrol_batches(
         subjects = [subject] * len(ids)
         if origins or source.numbered:  # a camera may save everybody's photo under one name
             ids = [f"{subject}/{id_}" for id_ in ids]
+    values: NDArray[Any] = np.concatenate([batch.values for batch in batches])
     return gallery.enrol(
         PhotoIds(gallery).settle(ids, origins) if origins else ids,
         subjects=subjects,
         origins=origins or None,
-        **as_argument(source, np.concatenate([batch.values for batch in batches])),
+        **as_argument(source, values),
         **demand,
     )
