@@ -65,10 +65,10 @@ class Frame:
         parts = len(space.variances) // BLOCK
         bases = -(-bits // (parts * BLOCK))
         gains = gains_for(bits, space.variances).reshape(parts, 1, BLOCK)
-        scales = signs[: parts * bases * BLOCK].reshape(parts, bases, BLOCK) * gains
+        weighted = signs[: parts * bases * BLOCK].reshape(parts, bases, BLOCK) * gains
         steps = steps_for(bits, parts, bases)
         mean, axes, scales = (
-            np.ascontiguousarray(each, np.float32) for each in (space.mean, space.axes, scales)
+            np.ascontiguousarray(each, np.float32) for each in (space.mean, space.axes, weighted)
         )
         return cls(mean, axes, scales, steps, bits)
 
@@ -82,7 +82,7 @@ class Frame:
             or not all(np.isfinite(each).all() for each in floats)
             or (mean.ndim, scales.shape[2:], steps.shape[1:]) != (1, (BLOCK,), (3,))
             or axes.shape != (len(mean), len(scales) * BLOCK)
-            or (bits.dtype, bits.shape) != (np.int64, (1,))
+            or (bits.dtype.name, bits.shape) != ("int64", (1,))
             or not 0 < bits[0] <= scales.size
             or not np.linalg.norm(mean) <= 1
         ):
