@@ -1,6 +1,5 @@
-"""What the quality gates turn away and what they let through, as the tables of docs/photos.md.
+"""What the quality gates turn away and what they let through, as the table of docs/photos.md.
 
-    python benchmarks/poor_faces.py ordinary PHOTOS [--sample N]
     python benchmarks/poor_faces.py spoilt PHOTOS [--people N]
     python benchmarks/poor_faces.py scraps
 
@@ -8,7 +7,6 @@ PHOTOS holds PERSON/PHOTO.jpg. `spoilt` takes one photo a person, so every match
 `scraps` cuts faceless pictures out of scikit-image's samples.
 """
 
-from collections import Counter
 from functools import partial
 from importlib.metadata import distribution
 from pathlib import Path
@@ -46,7 +44,6 @@ HEADER = (
     "| Spoilt by | Pictures | Faces found | Pairs that match, without the gates "
     "| Faces let through | Pairs that match |\n|---|---|---|---|---|---|"
 )
-photos_argument = click.argument("photos", type=click.Path(exists=True, path_type=Path))
 
 
 def matches(embeddings):
@@ -68,20 +65,7 @@ def main():
 
 
 @main.command()
-@photos_argument
-@click.option("--sample", default=2000)
-def ordinary(photos, sample):
-    paths = np.random.default_rng(0).permutation(sorted(photos.glob("*/*.jpg")))[:sample]
-    outcomes = Counter(
-        "used" if faces.boxes else faces.turned_away[0].reason if faces.turned_away else "no face"
-        for faces in embed_photos(load_face_model(), paths, limits.THREADS, all_faces=False)
-    )
-    for outcome, count in outcomes.most_common():
-        print(f"{outcome}: {count:,} of {len(paths):,}")
-
-
-@main.command()
-@photos_argument
+@click.argument("photos", type=click.Path(exists=True, path_type=Path))
 @click.option("--people", default=100)
 def spoilt(photos, people):
     folders = np.random.default_rng(0).permutation(sorted(photos.iterdir()))[:people]

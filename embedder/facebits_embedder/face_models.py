@@ -34,7 +34,9 @@ if TYPE_CHECKING:
 Folder: TypeAlias = str | os.PathLike[str] | None  # None: FACEBITS_MODELS, or else the hub
 
 NO_FACE = "no face was found."
-BUILT_IN = (DEFAULT_MODEL, "dlib")
+DLIB_MODEL = "dlib"
+BUILT_IN = (DEFAULT_MODEL, DLIB_MODEL)
+DLIB_EMBEDDER_FILE = Path(__file__).with_name("dlib.safetensors")
 
 _KEPT_LOADED = 8  # models; a server may meet any number of networks
 _loaded: dict[tuple[str, Path | None], FaceModel] = {}  # the most recently used last
@@ -116,6 +118,11 @@ def face_model_of(embedder: Embedder, folder: Folder = None) -> FaceModel:
             f"{model.name}, which gives {model.dimensions:,}. So it takes no photos."
         )
     return model
+
+
+def dlib_embedder() -> Embedder:
+    """The shipped embedder for dlib's ResNet, of 1024 bits. It needs neither dlib nor weights."""
+    return Embedder.load(DLIB_EMBEDDER_FILE)
 
 
 def is_known_model(name: str | None) -> TypeGuard[str]:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from facebits_core.keys import Key, KeyChange, Protected
     from facebits_core.shuffles import BlockShuffle
     from facebits_embedder.embedder import Embedder
-    from facebits_embedder.face_models import load_face_model
+    from facebits_embedder.face_models import dlib_embedder, load_face_model
     from facebits_indexer.gallery import Gallery
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "Key",
     "KeyChange",
     "Protected",
+    "dlib_embedder",
     "load_face_model",
 ]
 
@@ -42,6 +43,7 @@ _HOMES = {
     "Key": "facebits_core.keys",
     "KeyChange": "facebits_core.keys",
     "Protected": "facebits_core.keys",
+    "dlib_embedder": "facebits_embedder.face_models",
     "load_face_model": "facebits_embedder.face_models",
 }
 

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from facebits import Client, Embedder, Gallery
+from facebits import Client, Embedder, Gallery, dlib_embedder
 from facebits_embedder.face_models import describe_network
 from facebits_server.server import Server
 from tests.networks import sface_as_arcface, thumbnail_network
@@ -68,6 +68,17 @@ def test_stored_encodings_are_said_to_be_dlibs(facebits):
     np.savez("other.npz", embeddings=np.eye(2, 128), model="sface")
     assert "says that sface made it" in facebits("index other.npz g --model dlib", code=1).stderr
     assert "goes with --model" in facebits("index known g --alignment dlib", code=2).stderr
+
+
+def test_a_handful_of_stored_encodings_needs_no_fitting(facebits):
+    random = np.random.default_rng(0)
+    mean = dlib_embedder().decode(random.integers(256, size=(50, 128), dtype=np.uint8)).mean(axis=0)
+    people = mean + random.normal(0, 0.03, (3, 128))
+    np.savez("known.npz", embeddings=people[:2], subjects=["Ada", "Bo"])
+    np.save("probes.npy", people + random.normal(0, 0.01, people.shape))
+    facebits("index known.npz people --model dlib")
+    answers = facebits("identify people probes.npy --json").records
+    assert [answer["subject"] for answer in answers] == ["Ada", "Bo", None]
 
 
 def test_a_poor_face_is_reported_and_gives_its_name_to_nobody(facebits):

@@ -5,11 +5,12 @@ import sys
 import numpy as np
 import pytest
 
-from facebits_core.errors import InputError, UnavailableError
+from facebits import Gallery, dlib_embedder
+from facebits_core.errors import InputError, PhotoError, UnavailableError
 from facebits_embedder import model_files
 from facebits_embedder.alignment import OPENFACE_TEMPLATE, align_as_openface
 from facebits_embedder.face_models import aligned_crops, load_face_model
-from tests.photos import collins, hopper
+from tests.photos import blurred, collins, hopper, mirrored
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +31,16 @@ def test_embeddings_are_those_of_face_recognition(dlib, models):
     ours = load_face_model("dlib", models).embed(photos)
     assert np.linalg.norm(ours - np.array(theirs), axis=1).max() < 0.15
     assert np.linalg.norm(ours[0] - ours[1]) > 0.6
+
+
+def test_a_stored_encoding_is_found_from_a_photo(dlib, models, tmp_path):
+    stored = load_face_model("dlib", models).embed(np.asarray(hopper()))
+    with Gallery.create(tmp_path / "people", dlib_embedder(), models=models) as gallery:
+        gallery.add("Grace", embeddings=stored)
+        probes = [np.asarray(mirrored(hopper())), np.asarray(collins())]
+        assert gallery.identify(images=probes).subjects == ["Grace", None]
+        with pytest.raises(PhotoError, match="too blurred"):
+            gallery.identify(images=np.asarray(blurred(hopper())))
 
 
 def test_the_papers_front_end_undoes_a_turn(dlib, models):

@@ -10,6 +10,8 @@ import pytest
 from facebits_core.errors import UnavailableError
 from facebits_embedder.model_files import SFACE, YUNET, find_model_files
 
+FIND_YUNET = "from facebits_embedder.model_files import *; find_model_files([YUNET], None)"
+
 
 def test_a_missing_file_names_both_files_and_the_option(tmp_path):
     with pytest.raises(UnavailableError) as raised:
@@ -44,8 +46,7 @@ def hub(tmp_path):
             self.do_HEAD()
             self.wfile.write(self.body)
 
-    def download():
-        script = "from facebits_embedder.model_files import *; find_model_files([YUNET], None)"
+    def download(script=FIND_YUNET):
         settings = {
             "PATH": os.environ["PATH"],
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
@@ -70,6 +71,13 @@ def test_the_hub_is_asked_once_and_anonymously(hub, models):
     hub.requests.clear()
     assert hub.download().returncode == 0
     assert not hub.requests
+
+
+def test_a_network_is_fetched_by_its_hub_name(hub):
+    (hub.folder / "face.onnx").write_text("the weights")
+    fetch = "from facebits_embedder.onnx_files import *; print(fetch_network('hf://a/b/onnx/{}'))"
+    assert "the weights" in hub.download(fetch.format("face.onnx")).stdout
+    assert "give its path" in hub.download(fetch.format("other.onnx")).stderr
 
 
 def test_a_refusal_by_the_hub_says_what_to_do(hub):

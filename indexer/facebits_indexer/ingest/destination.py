@@ -10,7 +10,7 @@ import numpy as np
 from facebits_core.errors import InputError
 from facebits_core.keys import Key
 from facebits_embedder.embedder import DEFAULT_MODEL, Embedder
-from facebits_embedder.face_models import is_known_model
+from facebits_embedder.face_models import DLIB_MODEL, dlib_embedder, is_known_model
 from facebits_indexer.gallery import Gallery, is_gallery
 from facebits_indexer.ingest.adding import require_compatible
 from facebits_indexer.ingest.batches import Batch, Source
@@ -85,9 +85,12 @@ class Destination:
         return self._gallery, batches
 
     def _needs_fitting(self, source: Source) -> bool:
-        """Only the default face model has a shipped embedder."""
-        other_model = is_known_model(source.model) and source.model != DEFAULT_MODEL
-        return other_model and self._embedder is None and not source.holds_codes
+        """Whether no embedder was named, and none is shipped for the model and the length."""
+        if self._embedder is not None or source.holds_codes:
+            return False
+        if source.model == DLIB_MODEL:
+            return self._bits not in (None, dlib_embedder().bits)
+        return is_known_model(source.model) and source.model != DEFAULT_MODEL
 
     def _named(self, default_bits: int = _DEFAULT_BITS) -> Embedder | None:
         if self._embedder is None:
@@ -115,6 +118,8 @@ class Destination:
     def _unfitted(self, source: Source, bits: int) -> Embedder | None:
         if named := self._named(bits):
             return named
+        if source.model == DLIB_MODEL:
+            return dlib_embedder()
         if not source.holds_codes and source.model != DEFAULT_MODEL:
             raise InputError(
                 f"{source.name}: its embeddings come from {source.model or 'an unnamed model'}, "
