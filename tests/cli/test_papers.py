@@ -45,7 +45,9 @@ def test_the_tables_hold_what_evaluate_measures_beside_the_printed_figures(faceb
     narrow = "narrow-training.npz narrow-test.npz"
     network = "own.safetensors narrow-test.npz"
     networks = f"--baseline {narrow} --end-to-end {network} --fine-tuned {network}"
-    result = facebits(f"papers training.npz test.npz {shared} {networks} {QUICKLY} --out t.md")
+    swapped = "--also test.npz training.npz"  # whose test subjects are in no group
+    line = f"papers training.npz test.npz {shared} {networks} {swapped} {QUICKLY}"
+    result = facebits(f"{line} --out t.md")
     markdown = Path("t.md").read_text()
     tables = tables_of(markdown)
     assert len(tables) == 13
@@ -80,6 +82,7 @@ def test_the_tables_hold_what_evaluate_measures_beside_the_printed_figures(faceb
     assert table("Table A2")["1024"][-1] == " / ".join(hters)
     d_sys = [f"{keys['by_weight']['d_sys']:.4f}" for keys in default["keys"]]
     assert table("section 6")["D_sys by weight, w = 1"][:1:-1] == d_sys
+    assert table("Table 2: the data")["training.npz, test"][:3] == ["100", "400", "600"]
     assert table("Table 3: EER")["Sparse"][5:7] == ["8.63", percent(sparse["hamming"]["eer"])]
 
 

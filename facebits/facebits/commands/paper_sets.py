@@ -29,8 +29,10 @@ class Sets:
         self._files, self._aligned, self._models = files, aligned, models
         self._threads, self._reading = threads, reading
 
-    def extractor(self, training: Path, test: Path, choice: ModelChoice | None = None) -> Extractor:
-        """Without `choice`, no face model is known and only array files will do."""
+    def extractor(
+        self, training: Path, test: Path, choice: ModelChoice | None = None, *, listed: bool = True
+    ) -> Extractor:
+        """Without `choice` only array files will do. Unless `listed`, all pairs are drawn."""
 
         if choice is None:
             choice = ModelChoice(None, None, self._models)
@@ -45,7 +47,7 @@ class Sets:
                 f"Note: {training} and {test} share {count(len(shared), 'subject')}, such as "
                 f'"{min(shared)}". If these are the same people, the figures are too good.'
             )
-        return Extractor(seen, self._bench(unseen))
+        return Extractor(seen, self._bench(unseen) if listed else Bench.of(unseen, None, None))
 
     def coded(self, file: Path, test: Path) -> Coded:
         embedder = Embedder.load(file)

@@ -114,7 +114,7 @@ def papers(
     sets = Sets(protocols.ProtocolFiles(pairs, groups, reading), aligned, models, threads, reading)
     with replacing(out) if out else nullcontext() as file:
         extractors = [sets.extractor(training, test, ModelChoice(model, alignment, models))]
-        extractors += [sets.extractor(*paths) for paths in also]
+        extractors += [sets.extractor(*paths, listed=False) for paths in also]
         floats = sets.extractor(*baseline) if baseline else None
         networks = [[sets.coded(*paths) for paths in kind] for kind in (fine_tuned, end_to_end)]
         pretrained, auto_encoders = extractors[0], []
