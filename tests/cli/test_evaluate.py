@@ -56,6 +56,14 @@ def test_the_report_shows_its_plots_and_keeps_names_as_text(facebits):
     assert events == [Path("r.html").absolute().as_uri()]
 
 
+@pytest.mark.usefixtures("faces")
+def test_dlibs_embeddings_are_measured_with_its_shipped_embedder(facebits):
+    np.savez("dlib.npz", model="dlib", **np.load("faces.npz"))
+    for source in ("dlib.npz", "faces.npz --model dlib"):
+        (result,) = facebits(f"evaluate {source} --key-trials 0 --json").records
+        assert [each["name"] for each in result["embedders"]] == ["dlib"]
+
+
 def test_photos_are_measured_on_given_pairs_without_those_that_fail(facebits, data, models):
     names = ["Colin_Powell", "Tony_Blair"]
     for name in names:
@@ -78,7 +86,11 @@ def test_photos_are_measured_on_given_pairs_without_those_that_fail(facebits, da
     ("line", "code", "message"),
     [
         ("evaluate faces.npz --out old.json", 1, "does not say which face model"),
-        ("evaluate dlib.npz --out old.json", 1, "from dlib, but default-1024 was made for"),
+        (
+            "evaluate dlib.npz --bits 1024 --out old.json",
+            1,
+            "from dlib, but default-1024 was made for",
+        ),
         ("evaluate dlib.npz --model sface", 1, "dlib made it, not sface"),
         ("evaluate faces.npz --model sface --groups groups.csv", 1, "none of the subjects"),
         ("evaluate faces.npz --embedder old.safetensors --bits 128", 2, "for the default"),

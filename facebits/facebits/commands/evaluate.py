@@ -110,7 +110,7 @@ def evaluate(
     from facebits_trainer.evaluation.plan import make_plan
     from facebits_trainer.evaluation.tables import all_tables, summary
 
-    embedders, reading = _embedders(named, lengths), Reading()
+    embedders, reading = _embedders(named, lengths, model), Reading()
     files = protocols.ProtocolFiles(pairs, groups, reading)
     with ExitStack() as outputs:
         json_file, html_file = (
@@ -123,6 +123,8 @@ def evaluate(
                 f"{source} does not say which face model made it. If it was SFace, add --model "
                 "sface. Otherwise make an embedder with facebits fit, and add --embedder FILE."
             )
+        if not named and faces.model != model:  # only now is the model known
+            embedders = _embedders(named, lengths, faces.model)
         plan = make_plan(faces, files.pairs_among(faces), files.members_among(faces), sample, seed)
         with progress("Measuring embedders", len(embedders)) as advance:
             evaluation = evaluating.evaluate(plan, embedders, key_trials, block, advance)
@@ -140,9 +142,14 @@ def evaluate(
     reading.finish()
 
 
-def _embedders(named: tuple[str, ...], lengths: tuple[int, ...]) -> dict[str, Embedder]:
+def _embedders(
+    named: tuple[str, ...], lengths: tuple[int, ...], model: str | None
+) -> dict[str, Embedder]:
     from facebits_embedder.embedder import Embedder
+    from facebits_embedder.face_models import DLIB_MODEL, dlib_embedder
 
+    if model == DLIB_MODEL and not named and not lengths:
+        return {DLIB_MODEL: dlib_embedder()}
     if lengths and named and "default" not in named:
         raise click.UsageError("--bits is for the default embedder. Add --embedder default.")
     embedders: dict[str, Embedder] = {}
