@@ -45,7 +45,7 @@ def print_result(result: Result, out: Path) -> None:
     if result.epoch.number:
         say(f"Epoch {result.epoch.number} did best.")
     else:
-        say("Note: no epoch beat the untrained start. Check the labels, or add more people.")
+        say("Note: no epoch beat the untrained start, so that was kept. More people may help.")
 
 
 def _size(part: Part) -> str:
