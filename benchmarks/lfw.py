@@ -29,6 +29,7 @@ from facebits_indexer.cluster_scores import bcubed_f, pairwise_f
 
 FACEBITS = [sys.executable, "-m", "facebits"]
 RANK_ONE_TARGET = 0.973
+MAX_REFUSED = 0.001  # of the photos, as too poor to recognise
 FPIRS = (0.001, 0.01, 0.1)
 PHOTOS_OVER_GRPC = 300
 
@@ -154,7 +155,7 @@ def measure_clustering(people: list[list[str]], embedded: Path) -> bool:
         f"{len(rows):,} faces of {len(people):,} people in {len(set(labels)):,} clusters: "
         f"pairwise F {pairwise_f(labels, truth):.2%}, BCubed F {bcubed_f(labels, truth):.2%}"
     )
-    return len(rows) == photos
+    return len(rows) >= (1 - MAX_REFUSED) * photos
 
 
 @click.command()

@@ -17,7 +17,7 @@ ANGLE_STEPS = 4096  # in half a turn
 _MARGIN = 2.4  # deviations, which cover 99% of the faces at a threshold and 99.9% of all that pass
 _USUAL_TAIL = 0.025
 _USUAL_WEIGHT = 15  # in look-alike pairs
-_MAX_TAIL = 0.08  # past this, the near pairs are mates that were taken for strangers
+_MAX_TAIL = 0.14  # past this, the near pairs are mates that were taken for strangers
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Strangers:
 
     centre: float  # the median distance, as a share of the largest possible
     spread: float  # the bulk's standard deviation, likewise
-    tail: float  # 0 for random directions, about 0.02 for SFace, 0.05 for dlib
+    tail: float  # 0 for random directions, about 0.02 for SFace, 0.05 to 0.14 for dlib
 
     def __post_init__(self) -> None:
         if not (0 < self.centre < 1 and 0 <= self.spread < 1 and 0 <= self.tail < 1):
@@ -98,7 +98,8 @@ class Calibration:
         shares = (
             self.offset + margin * self.deviation + self.slope * angles_of(scores) / ANGLE_STEPS
         )
-        return np.ceil(bits * shares.clip(0, 1)).astype(np.int64)
+        radii: NDArray[np.int64] = np.ceil(bits * shares.clip(0, 1)).astype(np.int64)
+        return radii
 
 
 def angles_of(scores: ArrayLike) -> NDArray[np.int64]:

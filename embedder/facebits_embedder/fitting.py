@@ -18,7 +18,9 @@ _OFF_CENTRE = 0.5  # the length of the mean of unit embeddings
 _PHOTOS_COUNTED = 8  # of one person; were it 1, a hard photo would weigh as a whole person
 _PAIRS_IN_TAIL = 60
 _TAIL_CHANCES = (3e-5, 0.01)
+_UNLABELLED_CHANCE = 0.004
 _EVIDENT_COSINE = 0.62  # about half of all mates are nearer, and hardly any look-alikes
+_EVIDENT_SPREADS = 8  # in many dimensions, where mates stand out at a lower cosine
 _FEW_MATES = 0.005  # evident ones a face
 _MATE_SQUARE = 0.55  # mates' squared distance is mostly under this share of strangers'
 _MATE_SPREADS = 4.5  # hardly any strangers' cosine is this many deviations above the median
@@ -58,8 +60,8 @@ def calibrate(
     if certain:
         pairs = people * len(sample) / 2
         chance = float(np.clip(_PAIRS_IN_TAIL / pairs, *_TAIL_CHANCES))
-    else:  # any deeper, the mates that were missed would outnumber the look-alikes
-        chance, pairs = 0.5 / people, people**2 / 2
+    else:  # any deeper, missed mates would pass for look-alikes, and look-alikes for mates
+        chance, pairs = max(0.5 / people, _UNLABELLED_CHANCE), people**2 / 2
     return measure(binariser, sample, mates, weights, chance, pairs)
 
 
@@ -89,12 +91,13 @@ def _likely_mates(directions: Embeddings, weights: NDArray[np.float32]) -> tuple
     """And whether that is certain, as it is where next to nobody has a second photo."""
     cosines = directions @ directions.T
     np.fill_diagonal(cosines, 1)
-    evident = cosines > _EVIDENT_COSINE
-    if np.count_nonzero(evident) <= (1 + _FEW_MATES) * len(cosines):
-        return evident, True
     median = _quantile_of_pairs(cosines, weights, 0.5)
     spread = np.sqrt(2 * weights @ np.square(np.minimum(cosines - median, 0)) @ weights)
-    level = min(median + _MATE_SPREADS * spread / weights.sum(), 0.9999)
+    spread /= weights.sum()
+    evident = cosines > min(_EVIDENT_COSINE, median + _EVIDENT_SPREADS * spread)
+    if np.count_nonzero(evident) <= (1 + _FEW_MATES) * len(cosines):
+        return evident, True
+    level = min(median + _MATE_SPREADS * spread, 0.9999)
     mates = cosines > level
     # Two hard photos of a person may be unalike, while the means of their own mates are not.
     means = unit_rows(mates.astype(np.float32) @ directions)

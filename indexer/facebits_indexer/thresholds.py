@@ -25,7 +25,8 @@ _ALBUM = 50  # faces
 
 _MIN_PROBES = 12
 _EVIDENT_MATE = 0.56  # of the strangers' median distance; about half of all mates are nearer
-_EVIDENT_FPIR, _LIKELY_FPIR = 0.001, 0.02  # at which an evident and a likely mate would pass
+_EVIDENT_CHANCE = 0.02  # that any probe has a look-alike as near as an evident mate
+_LIKELY_FPIR = 0.02  # at which a likely mate would pass
 _DOUBTED_A_MATE = 4  # nearest pairs whose distances are not believed, for each evident mate
 _UNSEEN_MATES = 4  # doubted in a large sample even where none is evident
 _MAX_DOUBTED = 0.3  # of the probes
@@ -130,7 +131,8 @@ def _own_tail(sample: Sample, bulk: Strangers, plain: Curve) -> tuple[Curve, flo
     surprises = bulk.rarities(steps)[distances] - math.log(sample.searched)
     copies = distances <= _COPY * steps
     mate_distance = _EVIDENT_MATE * bulk.centre * steps
-    mates = ~copies & (distances < mate_distance) & (surprises > -math.log(_EVIDENT_FPIR))
+    evident = surprises > math.log(len(distances) / _EVIDENT_CHANCE)
+    mates = ~copies & (distances < mate_distance) & evident
     doubted = _DOUBTED_A_MATE * int(mates.sum()) + min(len(distances) // 400, _UNSEEN_MATES)
     full_of_mates = doubted > _MAX_DOUBTED * len(distances)
     if full_of_mates:
