@@ -56,7 +56,6 @@ def test_distance_measures_the_angle_over_any_slice():
     assert np.ptp(differing.reshape(-1, 16, 64).mean(axis=(0, 2))) < 0.01
 
 
-# Plain signs would reach 0.80, 0.85 and 0.97 in 128 dimensions.
 @pytest.mark.parametrize(
     ("dimensions", "bits", "least"),
     [
