@@ -21,6 +21,7 @@ from facebits_indexer.store.folder import Folder
 _BITS_COMPARED = 1 << 40  # at most, which bounds the time whatever the gallery's size
 _MIN_PROBES, _MAX_PROBES = 512, 4096
 _NEIGHBOURS = 4  # by Hamming distance; the nearest re-scored face is mostly one of these
+_BITS_OF_NEIGHBOURS = 4096  # at least, since short codes rank less well
 _MAX_HELD_OUT = 1 / 8  # of the faces, at once
 _WORTH_KEEPING = 1 << 36  # bits compared
 
@@ -93,7 +94,7 @@ def _take(snapshot: Snapshot, live: Flags, threads: int) -> Survey:
     turns = np.array_split(probes, max(1, min(len(probes), math.ceil(share / _MAX_HELD_OUT))))
     masks = [everyone] if len(turns) == 1 else [without(held) for held in turns]
     sizes = [int(np.count_nonzero(flags)) for flags in masks]
-    count = min(_NEIGHBOURS, *sizes)
+    count = min(max(_NEIGHBOURS, _BITS_OF_NEIGHBOURS // max(bits, 128)), *sizes)
     neighbours = [
         snapshot.scan(snapshot.codes_at(held), Ask(count, bits), threads, lane_mask(flags)).rows
         if count
