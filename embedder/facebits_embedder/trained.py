@@ -50,7 +50,7 @@ class Trained:
         encoder = tensors["encoder"]
         if (
             any(each.dtype != np.float32 or not np.isfinite(each).all() for each in floats)
-            or (mean.ndim, encoder.ndim, encoder.dtype) != (1, 2, np.int16)
+            or (mean.ndim, encoder.ndim, encoder.dtype.name) != (1, 2, "int16")
             or not mean.size
             or transform.shape != 2 * mean.shape
             or (len(encoder), decoder.shape) != (len(mean) + 1, (encoder.shape[1] + 1, len(mean)))
