@@ -79,7 +79,7 @@ class Calibration:
     # `deviation`. All are shares of the largest possible.
     offset: float
     slope: float
-    deviation: float = 0.0
+    deviation: float
 
     def __post_init__(self) -> None:
         if not (math.isfinite(self.offset + self.slope) and 0 <= self.deviation < 1):

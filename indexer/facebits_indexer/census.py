@@ -1,7 +1,7 @@
 """Keeps thresholds in step with a gallery, at no cost to most queries.
 
 A census is of a checkpoint a little before now, which is the same in every process. It is scaled to
-the subjects of now.
+the faces and subjects that a call searches.
 """
 
 import math
@@ -15,7 +15,14 @@ from facebits_indexer.scales import Scale, Scores
 from facebits_indexer.snapshot import Snapshot
 from facebits_indexer.store.environment import NO_SUBJECT
 from facebits_indexer.survey import Checkpoint, Survey, survey_at
-from facebits_indexer.thresholds import Curve, Pairs, Sample, false_matches, one_to_one
+from facebits_indexer.thresholds import (
+    Curve,
+    Pairs,
+    Sample,
+    chances_among,
+    false_matches,
+    one_to_one,
+)
 
 _STEPS = 32  # checkpoints are one or two such parts of the gallery apart
 _MIN_STEP_TO_LAG = 1024  # rows; a smaller gallery's census is too quick to prepare ahead
@@ -24,24 +31,21 @@ _RANDOM_PAIRS = 1 << 14
 
 @dataclass(frozen=True, eq=False)
 class Census:
-    subjects: int
+    size: float  # here and below, as `chances_among` gives it
     false_matches: Curve
     one_to_one: Curve  # the same, for a search of one face
     taken_after: int  # rows written and removed
 
-    def distance_for(self, fpir: float, subjects_searched: int) -> int:
+    def distance_for(self, fpir: float, searched: float) -> int:
         """The largest distance that passes, or -1 where even equal codes are too likely."""
-        allowed = math.log(-math.log1p(-fpir) / self._growth(subjects_searched))
+        allowed = math.log(-math.log1p(-fpir) * self.size / searched)
         return int(self.false_matches.searchsorted(allowed, "right")) - 1
 
-    def chances(self, distances: Rows | Distances, subjects_searched: int) -> Scores:
+    def chances(self, distances: Rows | Distances, searched: float) -> Scores:
         """That a stranger's nearest face is within each distance."""
-        expected = np.exp(self.false_matches[distances]) * self._growth(subjects_searched)
+        expected = np.exp(self.false_matches[distances]) * (searched / self.size)
         chances: Scores = -np.expm1(-expected)
         return chances
-
-    def _growth(self, subjects_searched: int) -> float:
-        return max(subjects_searched, 1) / max(self.subjects, 1)
 
 
 def census_of(snapshot: Snapshot, scale: Scale, threads: int) -> Census:
@@ -53,7 +57,8 @@ def census_of(snapshot: Snapshot, scale: Scale, threads: int) -> Census:
         )
         evidence = _sample(snapshot, survey, scale), scale.strangers, scale.steps
         curve = false_matches(*evidence)
-        return Census(survey.subjects, curve, one_to_one(*evidence, curve), changes)
+        size = chances_among(survey.subjects, survey.faces)
+        return Census(size, curve, one_to_one(*evidence, curve), changes)
 
     due, coming = _checkpoints(snapshot)
     censuses = snapshot.generation.censuses

@@ -20,6 +20,7 @@ from facebits_indexer.scan import Ask, scan
 from facebits_indexer.scan.planes import lane_mask, planes_of
 from facebits_indexer.searching import Searcher
 from facebits_indexer.snapshot import Snapshot
+from facebits_indexer.thresholds import chances_among
 from facebits_indexer.writing import Labels
 
 _PROBES_AT_ONCE = 4096
@@ -29,12 +30,13 @@ _MAX_HITS = 1 << 20  # held at once
 class _Joined(Searcher):
     """Sets the threshold as if the batch were stored, since its faces are compared too."""
 
-    def __init__(self, snapshot: Snapshot, newcomers: int, threads: int) -> None:
+    def __init__(self, snapshot: Snapshot, names: list[str], threads: int) -> None:
         super().__init__(snapshot, None, threads)
-        self._newcomers = newcomers
+        others = max(0, len(set(names)) - 1)
+        self._newcomers = others, len(names) * others // (others + 1)  # subjects, faces
 
-    def subjects(self) -> int:
-        return super().subjects() + self._newcomers
+    def size(self) -> float:
+        return chances_among(self.subjects() + self._newcomers[0], self.faces + self._newcomers[1])
 
 
 def refuse_duplicates(
@@ -42,7 +44,7 @@ def refuse_duplicates(
 ) -> None:
     ids = labels.ids
     names = [name or id_ for name, id_ in zip(labels.subjects or ids, ids, strict=True)]
-    searcher = _Joined(snapshot, max(0, len(set(names)) - 1), threads)
+    searcher = _Joined(snapshot, names, threads)
     stored = identify(searcher, faces.codes, faces.floats, demand, 2, "auto")
     matches = dict(_within_batch(searcher, ids, names, faces, stored))
     for face, (name, candidates) in enumerate(zip(names, stored.candidates, strict=True)):
@@ -73,7 +75,7 @@ def _within_batch(
     scale = scale_of(searcher.snapshot, faces)
     census = census_of(searcher.snapshot, scale, searcher.threads)
     for best in _best_earlier(names, faces, stored.radius, scale, searcher.threads):
-        chances = census.chances(scale.distances_of(best.scores), searcher.subjects())
+        chances = census.chances(scale.distances_of(best.scores), searcher.size())
         for face, other, *measures in zip(*(c.tolist() for c in (*best, chances)), strict=True):
             if (match := Candidate(names[other], ids[other], *measures)).score >= stored.threshold:
                 yield face, match

@@ -14,7 +14,7 @@ import lmdb
 import numpy as np
 
 from facebits_core.arrays import Words
-from facebits_core.errors import FacebitsError, StorageError
+from facebits_core.errors import FacebitsError, StateError, StorageError
 from facebits_embedder.embedder import Embedder
 from facebits_indexer.mirror import (
     FieldMirror,
@@ -75,7 +75,7 @@ class Moment:
 
 class Generation:
     def __init__(self, store: Store) -> None:
-        self.store, self.name = store, store.folder.parent.name  # the gallery's
+        self.store = store
         self.planes = PlaneMirror(store)
         self.subjects = SubjectMirror(store)
         self.members = MemberMirror()
@@ -88,6 +88,11 @@ class Generation:
         self.censuses: Recent[Any] = Recent(4)
         self._lock = threading.Lock()
         self._moment = Moment(-1, Counts(), lane_mask(np.zeros(0, bool)), {}, {})
+
+    @property
+    def name(self) -> str:
+        """The gallery's."""
+        return self.store.folder.parent.name
 
     @cached_property
     def embedder(self) -> Embedder:
@@ -129,7 +134,13 @@ def open_generation(folder: Path) -> Generation:
     identity = status.st_dev, status.st_ino
     with _lock:
         if entry := _open.get(identity):
+            if entry[1].inherited:
+                raise StateError(
+                    f"This process was forked while another thread was using {folder.parent}, so "
+                    'it cannot open it. Start processes with the "spawn" method.'
+                )
             if generation := entry[0]():
+                generation.store.folder = folder  # the gallery may have been moved
                 return generation
             _close(identity, entry[1])  # its finaliser is waiting for the lock
         store = Store(folder)
@@ -147,4 +158,15 @@ def _close(identity: tuple[int, int], store: Store) -> None:
         store.close()
 
 
-os.register_at_fork(after_in_child=_open.clear)
+def _disown() -> None:
+    """LMDB's readers belong to a process, so a forked child opens each gallery anew."""
+    for identity, (_, store) in list(_open.items()):
+        store.inherited = True
+        if not store.calls:  # closing would wait for a thread that the child does not have
+            _close(identity, store)
+
+
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+os.register_at_fork(after_in_child=_disown)

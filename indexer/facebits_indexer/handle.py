@@ -23,7 +23,7 @@ class Handle:
         current = self._current
         if current is None:
             raise StateError(f'Gallery "{self.folder.path.name}" is closed. Open it again.')
-        if self.folder.stamp() != current[0]:
+        if self.folder.stamp() != current[0] or current[1].store.inherited:
             current = self._current = self._open_current()
         self.keyring.check(current[1])
         return current[1]

@@ -69,15 +69,14 @@ class _Search:
         self.calibration = embedder.calibration
         self.scale: Scale = floats.scale if floats else hamming_scale(embedder)
         self.census = census_of(self.snapshot, self.scale, searcher.threads)
-        self.subjects = searcher.subjects()
-        self.k = min(k, self.subjects)
+        self.size, self.k = searcher.size(), min(k, searcher.subjects())
 
         if demand.threshold is not None:
             self.threshold = demand.threshold
         elif demand.radius is not None:
             self.threshold = self.scale.score_at(min(demand.radius, bits))
         else:
-            passing = self.census.distance_for(demand.fpir, self.subjects)
+            passing = self.census.distance_for(demand.fpir, self.size)
             self.threshold = self.scale.score_at(passing)
         if floats:
             self.radius = int(self.calibration.radii_for(self.threshold, bits))
@@ -148,7 +147,7 @@ class _Search:
         starts, rows, distances = found
         ids, subjects = self.snapshot.ids_at(rows), self.snapshot.subjects_at(rows)
         names = [subject or id_ for subject, id_ in zip(subjects, ids, strict=True)]
-        chances = self.census.chances(on_scale, self.subjects)
+        chances = self.census.chances(on_scale, self.size)
         columns = names, ids, distances.tolist(), scores.tolist(), chances.tolist()
         everyone = list(map(Candidate._make, zip(*columns, strict=True)))
         lists = []

@@ -78,14 +78,18 @@ class SubjectMirror:
             return self._numbers.values[:rows]
 
     def count(self, counts: Counts) -> int:
-        """Subjects with a live face, as of `counts` or later. A face with none counts as one."""
+        """Subjects with a live face, as of `counts`. A face with none counts as one."""
         with self._lock:
-            if counts > (before := self._counted):
-                numbers = self.up_to(counts.rows)
+            if counts != self._counted:
+                early, late = sorted([self._counted, counts])
+                numbers = self.up_to(late.rows)
                 with self._store.reading() as txn:
-                    removed = self._store.removed.read(txn, before.removed, counts.removed)
-                self._faces.extend(np.zeros(counts.subject_names - len(self._faces), np.int32))
-                change = _tally(self._faces.values, numbers[before.rows :], numbers[removed])
+                    removed = self._store.removed.read(txn, early.removed, late.removed)
+                self._faces.extend(
+                    np.zeros(max(0, late.subject_names - len(self._faces)), np.int32)
+                )
+                steps = numbers[early.rows :], numbers[removed]
+                change = _tally(self._faces.values, *(steps if counts == late else steps[::-1]))
                 self._counted, self._subjects = counts, self._subjects + change
             return self._subjects
 

@@ -16,6 +16,7 @@ from facebits_indexer.scan.planes import marked
 from facebits_indexer.scan.sieve import Reach, sieve_helps
 from facebits_indexer.selection import select
 from facebits_indexer.snapshot import Snapshot
+from facebits_indexer.thresholds import chances_among
 
 METHODS = ("exact", "sieve", *indexes.KINDS)
 _MIN_FACES_TO_SIEVE = 20_000  # below this an exact scan takes no longer than the call around it
@@ -36,6 +37,10 @@ class Searcher:
 
     def subjects(self) -> int:
         return self.snapshot.count_subjects() if self.selection is None else self.selection.subjects
+
+    def size(self) -> float:
+        """What a threshold depends on."""
+        return chances_among(self.subjects(), self.faces)
 
     def nearest(self, probes: Codes, k: int, method: str, own: Rows | None = None) -> Neighbours:
         searched = self.snapshot.moment.live if self.selection is None else self.selection.mask

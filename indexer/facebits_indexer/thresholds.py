@@ -59,7 +59,7 @@ class Sample(NamedTuple):
 
 def false_matches(sample: Sample, prior: Strangers, steps: int) -> Curve:
     """The logarithm of those expected a stranger, for each distance from 0 to `steps`."""
-    chances = _chances(sample)
+    chances = chances_among(sample.subjects, sample.faces)
     expected = math.log(chances) - prior.rarities(steps)
     bulk = _own_bulk(sample, prior, steps)
     plain = math.log(chances) - bulk.rarities(steps)
@@ -79,12 +79,15 @@ def one_to_one(sample: Sample, prior: Strangers, steps: int, overall: Curve) -> 
     That curve is fitted to far rarer pairs, so here it never overrules the calibration or the bulk.
     """
     rarities = np.minimum(prior.rarities(steps), _own_bulk(sample, prior, steps).rarities(steps))
-    curve: Curve = np.maximum(overall - math.log(_chances(sample)), -rarities)
+    curve: Curve = np.maximum(
+        overall - math.log(chances_among(sample.subjects, sample.faces)), -rarities
+    )
     return curve
 
 
-def _chances(sample: Sample) -> float:
-    return max(1.0, float(sample.subjects ** (1 - PHOTOS_POWER) * sample.faces**PHOTOS_POWER))
+def chances_among(subjects: int, faces: int) -> float:
+    """How many independent chances of a false match a search of them gives."""
+    return max(1.0, float(subjects ** (1 - PHOTOS_POWER) * faces**PHOTOS_POWER))
 
 
 def _own_bulk(sample: Sample, prior: Strangers, steps: int) -> Strangers:

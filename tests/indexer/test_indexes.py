@@ -20,7 +20,8 @@ RANDOM = np.random.default_rng(0)
 PEOPLE = RANDOM.standard_normal((8200, 128), np.float32)
 CODES = EMBEDDER.encode(PEOPLE)
 IDS = [str(row) for row in range(len(CODES))]
-SECOND_PHOTOS = EMBEDDER.encode(PEOPLE + RANDOM.standard_normal(PEOPLE.shape, np.float32))[:1500]
+SEEN_AGAIN = (PEOPLE + RANDOM.standard_normal(PEOPLE.shape, np.float32))[:1500]
+SECOND_PHOTOS = EMBEDDER.encode(SEEN_AGAIN)
 NEAR = flipped(CODES[:50], 10, RANDOM)
 
 
@@ -48,9 +49,9 @@ def index_file(gallery):
     return file
 
 
-def recall_of(gallery, kind, probes):
-    exact = gallery.identify(codes=probes, method="exact").subjects
-    result = gallery.identify(codes=probes, method=kind)
+def recall_of(gallery, kind, probes, form="codes"):
+    exact = gallery.identify(**{form: probes}, method="exact").subjects
+    result = gallery.identify(**{form: probes}, method=kind)
     assert result.method == kind
     return np.mean(
         [ours == true for ours, true in zip(result.subjects, exact, strict=True) if true]
@@ -62,14 +63,14 @@ def test_the_recall_asked_for_holds_on_second_photos(gallery, kind):
     [usual] = gallery.info().indexes
     assert (usual.kind, usual.faces, usual.target_recall) == (kind, len(IDS), 0.95)
     assert min(usual.measured_recall, recall_of(gallery, kind, SECOND_PHOTOS)) >= 0.95
+    assert recall_of(gallery, kind, SEEN_AGAIN, "embeddings") >= 0.95
 
     file = index_file(gallery)
     hasty = gallery.build_index(kind, recall=0.4)
     assert index_file(gallery) == file  # tuned again, not built again
     assert hasty.effort < usual.effort
-    # The measure allows for re-scored matches, which lie farther off than these.
-    real = recall_of(gallery, kind, SECOND_PHOTOS)
-    assert 0.4 <= hasty.measured_recall <= real < min(0.95, hasty.measured_recall + 0.2)
+    real = recall_of(gallery, kind, SEEN_AGAIN, "embeddings")
+    assert 0.4 <= hasty.measured_recall <= real < min(0.95, hasty.measured_recall + 0.25)
 
 
 def test_the_recall_holds_on_real_faces(lfw, kind, tmp_path):

@@ -140,6 +140,13 @@ def test_it_follows_the_number_of_subjects_searched(enrol, fitted):
     assert abs(radius_of(gallery) - few) <= 3
 
 
+def test_a_filter_counts_its_subjects_photos(enrol, fitted):
+    crowd, owners = Crowd(alike=0.6), np.r_[np.arange(1000) // 100, 10 + np.arange(3000)]
+    gallery = enrol(fitted, owners, embeddings=crowd.photos(owners))
+    among = Filter(subjects=[f"p{n}" for n in range(10)])
+    assert 0.01 < share_passing(gallery, 0.02, embeddings=crowd.strangers(2000), among=among) < 0.04
+
+
 def test_a_gallery_too_large_to_survey_whole_is_sampled(enrol, fitted, monkeypatch):
     monkeypatch.setattr(survey, "_BITS_COMPARED", 512 * 512 * 2500)
     crowd = Crowd()

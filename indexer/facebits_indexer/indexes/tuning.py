@@ -14,6 +14,7 @@ from facebits_indexer.scales import hamming_scale
 from facebits_indexer.scan import Ask
 from facebits_indexer.scan.sieve import Reach
 from facebits_indexer.snapshot import Snapshot
+from facebits_indexer.thresholds import chances_among
 
 _FPIR = 0.001  # a match is what `identify` accepts by default
 _NEAREST_MATCH = 0.6  # of the threshold; real matches grow more common from there up to it
@@ -28,7 +29,8 @@ def tune(ready: Ready, snapshot: Snapshot, recall: float, threads: int) -> tuple
     """The effort, and the recall that it has on fresh probes."""
     embedder = snapshot.generation.embedder
     census = census_of(snapshot, hamming_scale(embedder), threads)
-    threshold = max(0, census.distance_for(_FPIR, snapshot.count_subjects()))
+    size = chances_among(snapshot.count_subjects(), snapshot.faces)
+    threshold = max(0, census.distance_for(_FPIR, size))
     radius = min(embedder.bits, max(threshold + 1, _rescored_radius(embedder, threshold)))
     count = int(np.clip(_MISSES_SEEN / (1 - recall), *_PROBES))
 

@@ -65,6 +65,8 @@ class Store:
     def __init__(self, folder: Path, new: tuple[Settings, bytes] | None = None) -> None:
         """Open the environment, or make it from `new`: its settings and its embedder."""
         self.folder = folder
+        self.inherited = False  # by a fork, after which it must not be used
+        self.calls: list[None] = []  # an entry for each thread that is inside LMDB
         with _Explained(self):
             self._env = lmdb.open(
                 os.fsencode(folder),
@@ -73,6 +75,7 @@ class Store:
                 create=False,
                 max_dbs=len(_TABLES),
                 max_readers=1024,
+                max_spare_txns=0,  # a forked child would end its parent's spare one
                 lib_version=0,
             )
             self._refuse_if_cut_short()
@@ -102,11 +105,14 @@ class Store:
 
     def writing(self) -> "_Transaction":
         """On disk when the block ends, or not at all. Hold the gallery's lock."""
-        self._env.reader_check()  # a killed reader would make the file grow for ever
         return _Transaction(self, self._env, True)
 
     def last_transaction(self) -> int:
-        return self._env.info()["last_txnid"]
+        self.calls.append(None)
+        try:
+            return self._env.info()["last_txnid"]
+        finally:
+            self.calls.pop()
 
     def fact(self, txn: lmdb.Transaction, name: str) -> Any:
         return json.loads(bytes(unseal(txn.get(name.encode(), db=self._facts))))
@@ -194,9 +200,13 @@ class _Transaction(_Explained):
         self._store, self._env, self._write = store, env, write
 
     def __enter__(self) -> lmdb.Transaction:
+        self._store.calls.append(None)
         try:
+            if self._write:
+                self._env.reader_check()  # a killed reader would make the file grow for ever
             self._txn = self._env.begin(write=self._write, buffers=True)
         except lmdb.Error as error:
+            self._store.calls.pop()
             super().__exit__(None, error, None)
         return self._txn
 
@@ -207,4 +217,5 @@ class _Transaction(_Explained):
         except lmdb.Error as failure:
             error = failure
         self._txn.abort()
+        self._store.calls.pop()
         super().__exit__(None, error, None)

@@ -20,6 +20,7 @@ from facebits_core.errors import ExistsError, NotFoundError, StorageError
 FORMAT_VERSION = 1
 _POINTER = "gallery.json"
 _LOCK = "lock"
+_UNFINISHED = "unfinished-gallery"  # marks what a killed `create` left, which the next may take
 _GENERATION = re.compile(r"generation-[0-9a-f]{16}")
 
 Stamp: TypeAlias = tuple[int, int]  # changes whenever the pointer is replaced
@@ -86,7 +87,9 @@ class Folder:
             _sync(self.path.parent)
         with self.locked():
             self._refuse_if_taken()
+            (self.path / _UNFINISHED).touch(0o600)
             yield
+            (self.path / _UNFINISHED).unlink()
 
     @contextmanager
     def next_generation(self) -> Iterator[Path]:
@@ -133,6 +136,8 @@ class Folder:
     def _refuse_if_taken(self) -> None:
         if self.holds_gallery():
             raise ExistsError(f"{self.path} is a gallery already. Open it, or choose another path.")
+        if (self.path / _UNFINISHED).exists():
+            return
         if self.path.exists() and (
             not self.path.is_dir() or any(entry.name != _LOCK for entry in self.path.iterdir())
         ):
