@@ -75,9 +75,9 @@ class Claims(NamedTuple):
 
 def claims(subjects: inputs.Names | None, ids: inputs.Names | None, probes: int) -> Claims:
     if subjects is not None and ids is None:
-        kind, names = Claims("subjects", inputs.as_names(subjects, "subjects"))
+        kind, names = Claims("subjects", inputs.as_paired_names(subjects, "subjects"))
     elif ids is not None and subjects is None:
-        kind, names = Claims("ids", inputs.as_names(ids, "ids"))
+        kind, names = Claims("ids", inputs.as_paired_names(ids, "ids"))
     else:
         raise InputError("Say whom to verify against with exactly one of subjects= and ids=.")
     if len(names) not in (1, probes):

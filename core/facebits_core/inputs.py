@@ -1,10 +1,12 @@
 """Checks on what users pass in. Wherever a batch goes, one item alone is a batch of one."""
 
+import io
 import json
 import numbers
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -36,10 +38,12 @@ class Demand(NamedTuple):
 
 
 def as_photos(images: Photos) -> list[Photo]:
-    alone = isinstance(images, str | os.PathLike | bytes) or (
-        isinstance(images, np.ndarray) and images.ndim <= 3 and images.dtype.kind not in "OU"
+    alone = (
+        not isinstance(images, Iterable)
+        or isinstance(images, str | bytes | bytearray | memoryview | io.IOBase)
+        or (isinstance(images, np.ndarray) and images.ndim <= 3 and images.dtype.kind not in "OU")
     )
-    photos = _as_list([images] if alone else images, "images")
+    photos = _in_order([images] if alone else images, "images")
     for position, photo in enumerate(photos):
         if isinstance(photo, np.ndarray):
             if photo.dtype != np.uint8 or photo.ndim != 3 or photo.shape[2] != 3 or not photo.size:
@@ -107,8 +111,13 @@ def as_names(names: Names, what: str) -> list[str]:
     return listed
 
 
+def as_paired_names(names: Names, what: str) -> list[str]:
+    """Names that belong to faces by their position."""
+    return as_names(_in_order([names] if isinstance(names, str) else names, what), what)
+
+
 def as_subjects(subjects: Subjects, faces: int) -> list[str | None]:
-    listed = _as_list([subjects] if isinstance(subjects, str) else subjects, "subjects")
+    listed = _in_order([subjects] if isinstance(subjects, str) else subjects, "subjects")
     require_count(listed, "subjects", faces)
     as_names(["-" if subject is None else subject for subject in listed], "subjects")
     return listed
@@ -128,7 +137,7 @@ def as_metadata(metadata: Metadata, faces: int) -> list[str]:
 
 
 def as_origins(origins: Iterable[Origin | None], faces: int) -> list[Origin | None]:
-    listed = _as_list([origins] if isinstance(origins, Origin) else origins, "origins")
+    listed = _in_order([origins] if isinstance(origins, Origin) else origins, "origins")
     require_count(listed, "origins", faces)
     for position, origin in enumerate(listed):
         if origin is not None:
@@ -177,6 +186,16 @@ def check_name(name: object, where: str) -> None:
 def require_count(items: Sequence[object] | NDArray[Any], what: str, ids: int) -> None:
     if len(items) != ids:
         raise InputError(f"There are {ids:,} ids but {len(items):,} {what}; each id needs one.")
+
+
+def as_path(path: str | os.PathLike[str], what: str) -> Path:
+    try:
+        checked = Path(path)
+    except TypeError:
+        raise InputError(f"{what} must be a string or a Path, not {type(path).__name__}.") from None
+    if "\0" in str(checked):
+        raise InputError(f"{what} cannot hold a NUL character.")
+    return checked
 
 
 def as_whole(value: object, what: str, least: int) -> int:
@@ -265,6 +284,15 @@ def _as_list(items: Any, what: str) -> list[Any]:
     except TypeError:
         raise InputError(f"{what} must be a list, not {type(items).__name__}.") from None
     return list(iterator)
+
+
+def _in_order(items: Any, what: str) -> list[Any]:
+    """A set would pair names with the wrong faces, and a dictionary would give its keys."""
+    if isinstance(items, set | frozenset | Mapping):
+        raise InputError(
+            f"{what} must be a list in the order of the faces, not a {type(items).__name__}."
+        )
+    return _as_list(items, what)
 
 
 def _as_table(values: ArrayLike, what: str) -> NDArray[Any]:

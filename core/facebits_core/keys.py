@@ -6,7 +6,6 @@ import re
 import secrets
 import unicodedata
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from facebits_core.arrays import Codes
 from facebits_core.errors import ExistsError, InputError, StorageError
-from facebits_core.inputs import as_codes, as_whole, check_name
+from facebits_core.inputs import as_codes, as_path, as_whole, check_name
 from facebits_core.shuffles import BlockShuffle, Shuffle
 
 _SECRET_BYTES = 32
@@ -70,8 +69,9 @@ class Key:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        path = as_path(path, "path")
         try:
-            with Path(path).open(encoding="utf-8-sig") as file:
+            with path.open(encoding="utf-8-sig") as file:
                 return cls(bytes.fromhex(file.read(_MAX_FILE_BYTES)))
         except OSError as error:
             raise InputError(f"{path}: cannot read the key: {error.strerror}.") from None
@@ -80,6 +80,7 @@ class Key:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that only its owner can read. Another key is never overwritten."""
+        path = as_path(path, "path")
         try:
             with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
                 print(self.secret.hex(), file=file, flush=True)

@@ -14,7 +14,7 @@ import numpy as np
 from facebits_core import limits
 from facebits_core.arrays import Embeddings
 from facebits_core.errors import InputError, PhotoError
-from facebits_core.inputs import Photo, Photos, as_photos, as_whole
+from facebits_core.inputs import Photo, Photos, as_path, as_photos, as_whole
 from facebits_core.results import Box
 from facebits_embedder.detections import PoorFace
 from facebits_embedder.embedder import DEFAULT_MODEL, Embedder
@@ -91,6 +91,7 @@ def load_face_model(
     `network` is the content of the ONNX file that such a `name` stands for. `alignment` is for a
     file, on disk or on the hub: "arcface" unless given, or "dlib".
     """
+    as_path(name, "The face model's name")  # not its result, which would spoil hf://
     name = os.fspath(name)
     if is_known_model(name):
         if alignment is not None:
@@ -202,7 +203,7 @@ def _table(model: FaceModel, rows: Iterable[Embeddings]) -> Embeddings:
 
 def _as_folder(folder: Folder) -> Path | None:
     folder = folder or os.environ.get("FACEBITS_MODELS")
-    return Path(folder).absolute() if folder else None
+    return as_path(folder, "The models' folder").absolute() if folder else None
 
 
 def _load_once(name: str, folder: Path | None, network: bytes | None, given: str) -> FaceModel:

@@ -54,8 +54,8 @@ class Gallery:
         self, path: StrPath, key: Key | None, models: StrPath | None, threads: int | None
     ) -> None:
         """Use `create` or `open`."""
-        models = None if models is None else Path(models)
-        self._handle = Handle(Path(path), as_key(key), models, _as_threads(threads))
+        path = inputs.as_path(path, "path")
+        self._handle = Handle(path, as_key(key), _as_models(models), _as_threads(threads))
         self.path = self._handle.folder.path
 
     @classmethod
@@ -77,7 +77,8 @@ class Gallery:
         if not isinstance(embedder, Embedder | None):
             raise InputError(f"embedder must be an Embedder, not {type(embedder).__name__}.")
         (key, label), threads = key_and_label(key), _as_threads(threads)
-        operations.create(Path(path), embedder, bits, label)
+        path, models = inputs.as_path(path, "path"), _as_models(models)
+        operations.create(path, embedder, bits, label)
         return cls(path, key, models, threads)
 
     @classmethod
@@ -349,6 +350,10 @@ class Gallery:
 
     def __repr__(self) -> str:
         return f"<Gallery {str(self.path)!r}>"
+
+
+def _as_models(models: StrPath | None) -> Path | None:
+    return None if models is None else inputs.as_path(models, "models")
 
 
 def _as_threads(threads: int | None) -> int:

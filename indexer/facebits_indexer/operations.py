@@ -120,6 +120,5 @@ def describe(handle: Handle) -> GalleryInfo:
 
 
 def _encode_labelled(handle: Handle, labels: writing.Labels, faces: Given) -> coding.Encoded:
-    encoded = coding.encode(handle.generation(), faces, handle.models, handle.threads)
-    inputs.require_count(encoded.codes, "faces", len(labels.ids))
-    return encoded
+    inputs.require_count(faces.rows, "faces", len(labels.ids))
+    return coding.encode(handle.generation(), faces, handle.models, handle.threads)

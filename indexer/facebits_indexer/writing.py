@@ -41,7 +41,7 @@ def check_labels(
     metadata: inputs.Metadata | None,
     origins: Iterable[Origin | None] | None,
 ) -> Labels:
-    ids = inputs.as_names(ids, "ids")
+    ids = inputs.as_paired_names(ids, "ids")
     if len(set(ids)) < len(ids):
         [(repeated, _)] = Counter(ids).most_common(1)
         raise InputError(f"The id {repeated!r} is given more than once. Each face needs its own.")

@@ -645,10 +645,13 @@ class CreateGalleryRequest(_message.Message):
     GALLERY_FIELD_NUMBER: _builtins.int
     EMBEDDER_FIELD_NUMBER: _builtins.int
     KEY_LABEL_FIELD_NUMBER: _builtins.int
+    BITS_FIELD_NUMBER: _builtins.int
     embedder: _builtins.bytes
     """The content of an embedder file. Unset: the default embedder, and the gallery takes photos and
     codes but no embeddings, since their width does not tell which model made them.
     """
+    bits: _builtins.int
+    """The code length of the default embedder, 128 to 4,096. Unset: 1,024, or that of `embedder`."""
     @_builtins.property
     def gallery(self) -> Global___GalleryRef:
         """Its name, and the key that will protect its codes, if any."""
@@ -665,13 +668,19 @@ class CreateGalleryRequest(_message.Message):
         gallery: Global___GalleryRef | None = ...,
         embedder: _builtins.bytes | None = ...,
         key_label: Global___KeyLabel | None = ...,
+        bits: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_embedder", b"_embedder", "embedder", b"embedder", "gallery", b"gallery", "key_label", b"key_label"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_bits", b"_bits", "_embedder", b"_embedder", "bits", b"bits", "embedder", b"embedder", "gallery", b"gallery", "key_label", b"key_label"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_embedder", b"_embedder", "embedder", b"embedder", "gallery", b"gallery", "key_label", b"key_label"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_bits", b"_bits", "_embedder", b"_embedder", "bits", b"bits", "embedder", b"embedder", "gallery", b"gallery", "key_label", b"key_label"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__bits: _TypeAlias = _typing.Literal["bits"]  # noqa: Y015
+    _WhichOneofArgType__bits: _TypeAlias = _typing.Literal["_bits", b"_bits"]  # noqa: Y015
     _WhichOneofReturnType__embedder: _TypeAlias = _typing.Literal["embedder"]  # noqa: Y015
     _WhichOneofArgType__embedder: _TypeAlias = _typing.Literal["_embedder", b"_embedder"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__bits) -> _WhichOneofReturnType__bits | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__embedder) -> _WhichOneofReturnType__embedder | None: ...
 
 Global___CreateGalleryRequest: _TypeAlias = CreateGalleryRequest  # noqa: Y015

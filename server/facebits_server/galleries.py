@@ -31,8 +31,10 @@ class Galleries:
         paths = self.root.iterdir()
         return sorted(path.name for path in paths if _is_name(path.name) and is_gallery(path))
 
-    def create(self, name: str, embedder: Embedder | None, key: Key | KeyLabel | None) -> None:
-        Gallery.create(self._path(name), embedder, key).close()
+    def create(
+        self, name: str, embedder: Embedder | None, key: Key | KeyLabel | None, bits: int | None
+    ) -> None:
+        Gallery.create(self._path(name), embedder, key, bits=bits).close()
 
     @contextmanager
     def open(self, name: str, key: Key | None) -> Iterator[Gallery]:

@@ -35,7 +35,8 @@ class GalleryService(GalleryServiceServicer):
         key = (
             arguments.read_label(label) if withheld else arguments.read_labelled_key(secret, label)
         )
-        self._galleries.create(request.gallery.name, embedder, key)
+        bits = request.bits if request.HasField("bits") else None
+        self._galleries.create(request.gallery.name, embedder, key, bits)
         return pb.CreateGalleryResponse()
 
     def ListGalleries(

@@ -16,8 +16,8 @@ class Local:
     def __init__(self, root, cleanup, models):
         self.root, self._cleanup, self._models = root, cleanup, models
 
-    def create(self, name="people", embedder=None, key=None):
-        gallery = Gallery.create(self.root / name, embedder, key, models=self._models)
+    def create(self, name="people", embedder=None, key=None, bits=None):
+        gallery = Gallery.create(self.root / name, embedder, key, bits=bits, models=self._models)
         return self._cleanup.enter_context(gallery)
 
     def open(self, name="people", key=None):
@@ -29,8 +29,8 @@ class Remote:
         server = cleanup.enter_context(Server(root, FREE_PORT, models=models))
         self.root, self._client = root, cleanup.enter_context(Client(server.address))
 
-    def create(self, name="people", embedder=None, key=None):
-        return self._client.create_gallery(name, embedder, key)
+    def create(self, name="people", embedder=None, key=None, bits=None):
+        return self._client.create_gallery(name, embedder, key, bits=bits)
 
     def open(self, name="people", key=None):
         return self._client.gallery(name, key)

@@ -1,12 +1,13 @@
 """Bad input gets the same clear error in process and over gRPC, and changes nothing."""
 
+import io
 import json
 from operator import methodcaller
 
 import numpy as np
 import pytest
 
-from facebits import Embedded, FacebitsError, Key, KeyChange, Protected
+from facebits import Embedded, FacebitsError, Gallery, Key, KeyChange, Protected, load_face_model
 from facebits_core.errors import (
     ExistsError,
     InputError,
@@ -38,6 +39,9 @@ BAD_FACES = [
     ({"embeddings": [[1.0], [1.0, 2.0], [1.0]]}, "differ in length"),
     ({"embeddings": FLOATS[None]}, "one row a face"),
     ({"images": [1, 2, 3]}, r"images\[0\] is of type int"),
+    ({"images": io.BytesIO(b"three\nshort\nlines")}, r"images\[0\] is of type BytesIO"),
+    ({"images": bytearray(3)}, r"images\[0\] is of type bytearray"),
+    ({"images": {"a.jpg", "b.jpg", "c.jpg"}}, "images must be a list in the order"),
     ({"protected": CODES}, "must be a Protected"),
     ({"protected": Protected(CODES, "")}, "fingerprint"),
     ({"embeddings": Embedded(FLOATS, "dlib")}, "come from dlib"),
@@ -47,6 +51,11 @@ BAD_FACES = [
 
 BAD_CALLS = [
     (lambda g: g.add(IDS[:2], codes=CODES), InputError, "2 ids but 3"),
+    (lambda g: g.add("a", images=[b"", b""]), InputError, "1 ids but 2 faces"),
+    (lambda g: g.add(set(IDS), codes=CODES), InputError, "ids must be a list in the order"),
+    (lambda g: g.add(IDS, codes=CODES, subjects=set("abc")), InputError, "not a set"),
+    (lambda g: g.enrol(IDS, codes=CODES, subjects=dict.fromkeys(IDS)), InputError, "not a dict"),
+    (lambda g: g.verify(set(numbered(3)), codes=CODES), InputError, "not a set"),
     (lambda g: g.add(IDS, codes=CODES, subjects=["a"]), InputError, "3 ids but 1 subjects"),
     (lambda g: g.add(IDS, codes=CODES, metadata=[{}]), InputError, "3 ids but 1 metadata"),
     (lambda g: g.add(IDS, codes=CODES, origins=[None]), InputError, "3 ids but 1 origins"),
@@ -141,6 +150,24 @@ def test_embeddings_need_a_gallery_made_with_an_embedder(both_places):
 
 def test_photos_need_an_embedder_of_a_known_face_model(both_places, untouched):
     refusal(both_places, lambda place: place.open().search(images=b"x"), InputError, "photos")
+
+
+def test_a_code_length_that_the_embedder_lacks(both_places, embedder):
+    refusal(both_places, lambda place: place.create(bits=64), InputError, "128 to 4,096")
+    refusal(both_places, lambda place: place.create(bits="256"), InputError, "whole number")
+    refusal(both_places, lambda p: p.create("a", embedder, bits=256), InputError, "Leave out bits")
+    local, remote = (place.create(str(n), bits=256).info() for n, place in enumerate(both_places))
+    assert (remote.bits, remote.takes_embeddings) == (local.bits, False) == (256, False)
+
+
+@pytest.mark.parametrize("bad", [7, b"people", "a\0b"])
+def test_a_path_that_is_none(tmp_path, bad):
+    for call in (Gallery.create, Gallery.open, Key.load, KEY.save, load_face_model):
+        with pytest.raises(InputError, match=r"string or a Path|NUL"):
+            call(bad)
+    with pytest.raises(InputError, match="models"):
+        Gallery.create(tmp_path / "people", models=bad)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_wrong_key(both_places):

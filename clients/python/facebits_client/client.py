@@ -5,6 +5,7 @@ from typing import Protocol, Self, runtime_checkable
 from facebits_client.connection import Connection
 from facebits_client.gallery import RemoteGallery, reference
 from facebits_core.errors import InputError
+from facebits_core.inputs import as_whole
 from facebits_core.keys import Key, KeyLabel, key_and_label
 from facebits_proto import gallery_pb2 as pb
 from facebits_proto.arguments import write_label
@@ -29,7 +30,12 @@ class Client:
         return gallery
 
     def create_gallery(
-        self, name: str, embedder: EmbedderLike | None = None, key: Key | KeyLabel | None = None
+        self,
+        name: str,
+        embedder: EmbedderLike | None = None,
+        key: Key | KeyLabel | None = None,
+        *,
+        bits: int | None = None,
     ) -> RemoteGallery:
         """As `Gallery.create`. Give a key's `label`, and the server never sees the key itself."""
         if isinstance(embedder, int) or not isinstance(embedder, EmbedderLike | None):
@@ -39,6 +45,7 @@ class Client:
             gallery=reference(name, sent),
             embedder=None if embedder is None else embedder.to_bytes(),
             key_label=None if label is None else write_label(label),
+            bits=None if bits is None else min(as_whole(bits, "bits", 8), 2**32 - 1),
         )
         with self._connection.calling() as stub:
             stub.CreateGallery(request)

@@ -13,8 +13,8 @@ from facebits_core.inputs import (
     Names,
     Subjects,
     as_metadata,
-    as_names,
     as_origins,
+    as_paired_names,
     as_subjects,
     require_count,
 )
@@ -35,7 +35,7 @@ class Upload:
         metadata: Metadata | None,
         origins: Iterable[Origin | None] | None,
     ) -> None:
-        self._ids = as_names(ids, "ids")
+        self._ids = as_paired_names(ids, "ids")
         count = len(self._ids)
         require_count(faces.rows, "faces", count)
         self._faces = faces
