@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from facebits import Gallery
-from tests.photos import both, collins, faceless, hopper, mirrored, write_folder
+from tests.photos import blurred, both, collins, faceless, hopper, mirrored, pasted, write_folder
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +26,24 @@ def test_photos_in_and_names_out(facebits):
     ]
     facebits("remove people Grace/a.JPG")
     assert facebits("identify people new/2.jpg --json").records[0]["subject"] is None
+
+
+def test_every_face_of_a_group_photo_is_answered_and_drawn(facebits):
+    facebits("index known people --subjects folders")
+    party = pasted((768, 256), (collins(), (0, 0)), (blurred(hopper()), (256, 0)))
+    write_folder(Path("group"), {"party.jpg": party, "sky.jpg": faceless(), "cut.jpg": b"x"})
+    named, poor = facebits("identify people group/party.jpg --faces all --json").records
+    assert named.keys() == poor.keys()
+    assert (named["subject"], named["turned_away"]) == ("Eileen", None)
+    assert (poor["probe"], poor["subject"], poor["candidates"]) == ("group/party.jpg#2", None, [])
+    assert "too blurred" in poor["turned_away"]
+    assert named["box"]["x"] < 256 <= poor["box"]["x"]
+    table = facebits("identify people group --annotate drawn", code=3)
+    assert "(turned away)" in table.stdout.splitlines()[2]
+    assert "Named 1 of 2" in table.stderr
+    assert {path.name for path in Path("drawn").iterdir()} == {"party.faces.jpg", "sky.faces.jpg"}
+    assert facebits("identify people group/sky.jpg --faces all --json").records == []
+    assert "No photo" in facebits("identify people group/cut.jpg --faces all", code=1).stderr
 
 
 def test_photos_in_and_groups_out(facebits):

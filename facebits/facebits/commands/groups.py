@@ -8,7 +8,7 @@ import click
 
 from facebits.commands.output import progress, replacing, say
 from facebits.commands.probes import ProbeReading
-from facebits_core.errors import LimitError, PhotoError
+from facebits_core.errors import InputError, LimitError, PhotoError
 from facebits_core.results import GroupPhoto
 from facebits_embedder.face_models import NO_FACE
 from facebits_embedder.parallel import map_ahead
@@ -24,12 +24,13 @@ def identify_groups(
     pictures: Path | None,
     threads: int,
 ) -> Iterator[tuple[list[str], GroupPhoto]]:
-    """Each photo's answer, with a name for each of its faces."""
+    """Each photo's answer, with a name for each of its faces; those turned away come last."""
     paths = list(map(Path, probes))
     for path in filter(is_array_file, paths):
         raise click.UsageError(f"--faces all and --annotate are for photos, which {path} is not.")
     photos = reading.photos(paths, len(paths) == 1)
     stems: Counter[str] = Counter()
+    answered = False
 
     def attempt(photo: PhotoFile) -> GroupPhoto | PhotoError | LimitError:
         try:
@@ -45,13 +46,16 @@ def identify_groups(
                 continue
             for face in result.turned_away:
                 say(f"Note: {photo.path}: {face.reason}")
-            if not (result.boxes or result.turned_away):
+            found = len(result.boxes) + len(result.turned_away)
+            if not found:
                 say(f"Note: {photo.path}: {NO_FACE}")
             if pictures and result.picture:
                 _save(result.picture, pictures, photo.file.stem, stems)
-            reading.faces += len(result.boxes)
-            yield [face_id(photo.path, 1 + n) for n in range(len(result.boxes))], result
-    reading.require_faces()
+            reading.faces += found
+            answered = True
+            yield [face_id(photo.path, 1 + n) for n in range(found)], result
+    if not answered:
+        raise InputError("No photo could be read, so nothing was done.")
 
 
 def _save(picture: bytes, folder: Path, stem: str, earlier: Counter[str]) -> None:

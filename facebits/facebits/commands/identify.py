@@ -20,7 +20,10 @@ from facebits.commands.output import (
 
 if TYPE_CHECKING:
     from facebits_core.keys import Key
-    from facebits_core.results import Identification
+    from facebits_core.results import Candidate, Identification
+
+# Two photos of one person mostly score lower: re-scored, and by Hamming distance.
+_COPY_SCORES = {True: 0.83, False: 0.65}
 
 
 @click.command()
@@ -98,11 +101,20 @@ def identify(
             batches = reading.probes(probes, stored=stored)
             answers = ((names, gallery.identify(**given, **settings)) for names, given in batches)
         for names, result in answers:
-            named += len(names) - result.subjects.count(None)
+            named += len(result.subjects) - result.subjects.count(None)
             if as_json:
                 print_json(_records(names, result))
             else:
                 rows += _rows(names, result)
+    if (
+        threshold is None
+        and radius is None
+        and _COPY_SCORES[result.rescored] < result.threshold <= 1
+    ):
+        say(
+            "Note: at this false-alarm rate, only near copies of a stored face can pass. If many "
+            "faces without a subject show one person, give them that subject."
+        )
     if not as_json:
         print_table(["Probe", *["Box"] * all_faces, "Subject", *CANDIDATE_HEADINGS], rows)
         passing = f"Scores from {result.threshold:.4f} pass" if result.threshold <= 1 else ""
@@ -110,16 +122,27 @@ def identify(
     reading.finish()
 
 
-def _answers(probes: list[str], result: Identification) -> Iterator[dict[str, Any]]:
+def _answers(
+    probes: list[str], result: Identification
+) -> Iterator[tuple[dict[str, Any], list[Candidate]]]:
     from facebits_core.results import GroupPhoto
 
-    for place, (probe, subject) in enumerate(zip(probes, result.subjects, strict=True)):
-        box = {"box": result.boxes[place]._asdict()} if isinstance(result, GroupPhoto) else {}
-        yield {"probe": probe, **box, "subject": subject}
+    for place, probe in enumerate(probes):
+        usable = place < len(result.subjects)
+        answer: dict[str, Any] = {"probe": probe}
+        if isinstance(result, GroupPhoto):
+            box, reason = (
+                (result.boxes[place], None)
+                if usable
+                else result.turned_away[place - len(result.boxes)]
+            )
+            answer |= {"box": box._asdict(), "turned_away": reason}
+        answer["subject"] = result.subjects[place] if usable else None
+        yield answer, result.candidates[place] if usable else []
 
 
 def _records(probes: list[str], result: Identification) -> Iterator[dict[str, object]]:
-    for answer, candidates in zip(_answers(probes, result), result.candidates, strict=True):
+    for answer, candidates in _answers(probes, result):
         yield answer | {
             "candidates": [candidate._asdict() for candidate in candidates],
             "threshold": result.threshold,
@@ -128,9 +151,10 @@ def _records(probes: list[str], result: Identification) -> Iterator[dict[str, ob
 
 
 def _rows(probes: list[str], result: Identification) -> Iterator[list[Cell]]:
-    for answer, candidates in zip(_answers(probes, result), result.candidates, strict=True):
+    for answer, candidates in _answers(probes, result):
         box = ["{width}x{height}+{x}+{y}".format_map(answer["box"])] if "box" in answer else []
-        cells = [answer["probe"], *box, answer["subject"] or "(nobody)"]
+        unnamed = "(turned away)" if answer.get("turned_away") else "(nobody)"
+        cells = [answer["probe"], *box, answer["subject"] or unnamed]
         if not candidates:
             yield [*cells, *[""] * len(CANDIDATE_HEADINGS)]
         for candidate in candidates:
