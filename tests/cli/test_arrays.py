@@ -121,7 +121,8 @@ def test_a_file_without_ids_never_replaces_its_namesake(facebits, people):
     ("arrays", "options", "words"),
     [
         ({"embeddings": np.ones((2, 512))}, "", "512 columns"),
-        ({"codes": np.ones((2, 64), np.uint8)}, "", "512 bits"),
+        ({"codes": np.full((2, 64), 7, np.uint8)}, "", "512 bits"),
+        ({"codes": np.eye(2, 128, dtype=np.uint8)}, "", "np.packbits"),
         ({"embeddings": np.ones((2, 128), int)}, "", "must be floats"),
         ({"embeddings": np.ones((2, 128)), "model": "dlib"}, "", "come from dlib"),
         ({"embeddings": np.zeros((2, 128))}, "", "No usable face"),
@@ -151,6 +152,17 @@ def test_a_failed_index_leaves_no_gallery(facebits, embeddings, options, words):
     np.save("bad.npy", embeddings)
     assert words in facebits(f"index bad.npy new {options}", code=1).stderr
     assert not Path("new").exists()
+
+
+def test_a_threshold_that_only_copies_can_pass_is_pointed_out(facebits, people):
+    random = np.random.default_rng(1)
+    faces = people[0, 0] + 0.4 * random.normal(size=(81, 128))
+    np.savez("album.npz", embeddings=faces[1:], model="sface")
+    np.savez("probe.npz", embeddings=faces[:1], model="sface")
+    facebits("index album.npz album")
+    assert "only near copies" in facebits("identify album probe.npz --json").stderr
+    assert "Note" not in facebits("identify album probe.npz --radius 5").stderr
+    assert "Note" not in facebits("identify staff probe.npz").stderr
 
 
 def test_width_alone_does_not_get_embeddings_in(facebits):

@@ -24,7 +24,7 @@ def new_key(path: Path) -> None:
 
     key = Key.generate()
     key.save(path)
-    print_line(f"Wrote the key {key.fingerprint} to {path}.")
+    print_line(f"Wrote a key to {path}. Its fingerprint is {key.fingerprint}.")
 
 
 @click.command("rotate-key")

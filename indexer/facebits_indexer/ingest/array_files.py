@@ -17,6 +17,7 @@ from facebits_indexer.ingest.batches import Batch, Remark
 from facebits_indexer.ingest.photo_files import as_text
 
 _ROWS_A_BATCH = 1 << 15
+_MIN_UNPACKED = 16  # columns; so many packed bytes are never all under 2
 _VALUES = ("embeddings", "codes", "arr_0")  # the last is what np.savez calls an unnamed array
 _ORIGINS = ("sources", "paths", "boxes")
 _KNOWN = (*_VALUES, *_ORIGINS, "ids", "subjects", "model")
@@ -133,6 +134,8 @@ def _values(arrays: dict[str, NDArray[Any]]) -> NDArray[Any]:
         raise InputError(f"it must hold one row a face, not the shape {arrays[names[0]].shape}.")
     are_codes = names == ["codes"] or (names == ["arr_0"] and values.dtype == np.uint8)
     (as_codes if are_codes else as_float_table)(values[:1])
+    if are_codes and values.shape[1] >= _MIN_UNPACKED and values[:_ROWS_A_BATCH].max() == 1:
+        raise InputError("its codes are all 0 and 1. Pack them: np.packbits(codes, axis=1).")
     return values
 
 
