@@ -95,6 +95,11 @@ def _report(tally: Tally, skipped: int, faces: int, gallery_path: Path, as_json:
             f"Note: {count(tally.lengthened, 'id')} got the source folder in front, "
             "because faces from elsewhere have the same relative path."
         )
+    if tally.unlabelled:
+        say(
+            f"Note: {count(tally.unlabelled, 'face')} lost their subject. "
+            "To name them after their folders, index them again with --subjects folders."
+        )
     if as_json:
         changes = {"new": tally.new, "replaced": tally.replaced, "removed": tally.removed}
         print_json([{**changes, "skipped": skipped, "faces": faces}])

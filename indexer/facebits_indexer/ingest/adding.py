@@ -21,6 +21,7 @@ class Tally:
     replaced: int = 0
     removed: int = 0  # faces that a photo indexed again no longer gives
     lengthened: int = 0  # ids that got their source in front
+    unlabelled: int = 0  # photos' faces that had a subject, and were replaced by ones without
 
 
 def require_compatible(source: Source, gallery: Gallery, *, vouched: bool = False) -> None:
@@ -57,17 +58,26 @@ def add_batches(gallery: Gallery, source: Source, batches: Iterable[Batch], tall
             continue
         if source.numbered and not tally.new + tally.replaced:
             _require_same_file(gallery, source, batch)
+        ids = photo_ids.settle(batch.ids, batch.origins) if batch.origins else batch.ids
+        unlabelled = _losing_subjects(gallery, ids, batch.subjects) if batch.origins else 0
         added = gallery.add(
-            photo_ids.settle(batch.ids, batch.origins) if batch.origins else batch.ids,
+            ids,
             codes=batch.codes(gallery.embedder),
             subjects=batch.subjects,
             origins=batch.origins,
         )
         tally.new += added.new
         tally.replaced += added.replaced
+        tally.unlabelled += unlabelled
         tally.lengthened = photo_ids.lengthened
     if left_over := photo_ids.left_over():
         tally.removed = gallery.remove(left_over)
+
+
+def _losing_subjects(gallery: Gallery, ids: list[str], subjects: list[str | None] | None) -> int:
+    bare = [name for row, name in enumerate(ids) if not (subjects and subjects[row])]
+    stored = gallery.faces([name for name in bare if name in gallery])
+    return sum(face.subject is not None for face in stored)
 
 
 def _require_same_file(gallery: Gallery, source: Source, first: Batch) -> None:
