@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from facebits_core import limits
 from facebits_core.arrays import Codes, Embeddings
 from facebits_core.errors import InputError, LimitError, NotFoundError, StorageError
-from facebits_core.inputs import as_codes, as_embeddings, as_whole, check_name
+from facebits_core.inputs import as_codes, as_embeddings, as_path, as_whole, check_name
 from facebits_embedder import embedder_file
 from facebits_embedder.binariser import Binariser
 from facebits_embedder.calibration import Calibration
@@ -107,7 +107,7 @@ class Embedder:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         try:
-            blob = Path(path).read_bytes()
+            blob = as_path(path, "path").read_bytes()
         except FileNotFoundError:
             raise NotFoundError(f"{path}: there is no such embedder file.") from None
         except OSError as error:
@@ -141,7 +141,7 @@ class Embedder:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Replace the file whole or not at all: codes are worthless without their embedder."""
-        partial = Path(f"{os.fspath(path)}.{os.urandom(4).hex()}.partial")
+        partial = Path(f"{as_path(path, 'path')}.{os.urandom(4).hex()}.partial")
         try:
             with partial.open("xb") as file:
                 file.write(self.to_bytes())

@@ -22,6 +22,7 @@ PHOTOS_POWER = 0.8  # p photos of one subject are as many chances as p**0.8 subj
 _COPY = 1 / 16  # of the largest distance; nearer faces are one photo stored twice
 _MATE_CHANCE = 1e-4  # an unlabelled pair is left out of the bulk if strangers are so rarely as near
 _ALBUM = 50  # faces
+_MATES = (0.45, 0.68)  # one person's median distance, as a share of strangers'
 
 _MIN_PROBES = 12
 _EVIDENT_MATE = 0.56  # of the strangers' median distance; about half of all mates are nearer
@@ -114,9 +115,11 @@ def _own_bulk(sample: Sample, prior: Strangers, steps: int) -> Strangers:
     if not unlabelled.any():
         return moved(certain)
     # Unlabelled faces that are all alike may be one person, or codes that the prior is not for.
-    # Distances cannot say which, so a few are taken for the first, and many for the second.
-    counted = apart(prior)
-    if sample.faces <= _ALBUM and counted.sum() < 0.9 * unlabelled.sum():
+    # A few are taken for the first. So are many that lie as real photos of one person do: at the
+    # usual distance of mates, and widely spread, where a crowd that near is packed tight.
+    counted, (centre, spread) = apart(prior), bulk_of(unlabelled)
+    as_mates = _MATES[0] < centre / prior.centre < _MATES[1] and spread > 0.9 * prior.spread
+    if (sample.faces <= _ALBUM or as_mates) and counted.sum() < 0.9 * unlabelled.sum():
         return moved(certain)
     own = moved(certain + (counted if counted.sum() > 0.1 * unlabelled.sum() else unlabelled))
     for _ in range(2):  # the bulk says which pairs are mates, and the rest say where the bulk is

@@ -60,7 +60,7 @@ def test_the_gallerys_own_look_alikes_overrule_the_calibration(enrol, kind):
 
 
 @pytest.mark.parametrize("labelled", [True, False])
-@pytest.mark.parametrize("shared", [0.25, 0.85])
+@pytest.mark.parametrize("shared", [0.25, 0.6, 0.85])
 def test_a_population_more_alike_than_the_prior_says_tightens_it(enrol, shared, labelled):
     crowd = Crowd(shared=shared)
     gallery = enrol(DEFAULT, range(600) if labelled else None, embeddings=crowd.strangers(600))
@@ -92,6 +92,14 @@ def test_random_filler_does_not_let_strangers_match_the_faces_among_it(enrol):
     gallery = enrol(DEFAULT, codes=np.vstack([filler, DEFAULT.encode(crowd.strangers(20))]))
     assert share_passing(gallery, 0.01, codes=DEFAULT.encode(crowd.strangers(3000))) < 0.01
     assert radius_of(gallery) < 380  # the filler alone would allow 430
+
+
+@pytest.mark.parametrize("person", ["George_W_Bush", "Colin_Powell", "Gerhard_Schroeder"])
+def test_an_unlabelled_album_of_one_person_names_them_and_nobody_else(enrol, lfw, person):
+    own, others = (lfw["embeddings"][(lfw["subjects"] == person) == wanted] for wanted in (1, 0))
+    gallery = enrol(DEFAULT, embeddings=own[30:])
+    assert share_passing(gallery, 0.01, embeddings=own[:30]) > 0.95
+    assert share_passing(gallery, 0.01, embeddings=others[::5]) < 0.02
 
 
 @pytest.mark.parametrize("fpir", [0.01, 0.1])
