@@ -1,13 +1,10 @@
-import codecs
-import csv
 from contextlib import nullcontext
 from pathlib import Path
 
 import click
 
 from facebits.commands import options
-from facebits.commands.cluster import as_plain_cell
-from facebits.commands.output import count, print_table, replacing, say
+from facebits.commands.output import count, print_table, replacing, say, write_csv
 from facebits_core.errors import InputError
 
 
@@ -68,10 +65,7 @@ def clean(
         kept = faces.take(rows)
         kept.write(file)
         if sheet:
-            writer = csv.writer(codecs.getwriter("utf-8")(sheet), quoting=csv.QUOTE_ALL)
-            writer.writerows(
-                map(as_plain_cell, row) for row in [cleaning.Dropped._fields, *dropped]
-            )
+            write_csv(sheet, cleaning.Dropped._fields, dropped)
     if dropped and not listing:
         print_table(["Face", "Subject", "Why it went"], dropped)
     labels, left = (len(set(each.subjects.tolist())) for each in (faces, kept))

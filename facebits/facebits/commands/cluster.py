@@ -1,22 +1,26 @@
 from __future__ import annotations
 
-import csv
-import io
 from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
 from facebits.commands import options
-from facebits.commands.output import count, print_json, print_table, progress, replacing, say
+from facebits.commands.output import (
+    count,
+    print_json,
+    print_table,
+    progress,
+    replacing,
+    say,
+    write_csv,
+)
 
 if TYPE_CHECKING:
     from facebits_core.keys import Key
     from facebits_indexer.gallery import Gallery
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Member(NamedTuple):
@@ -52,7 +56,7 @@ def cluster(
         with Gallery.open(gallery_path, key, threads=threads) as gallery, progress("Clustering"):
             members = _members(gallery)
         if file:
-            _write_csv(file, members)
+            write_csv(file, Member._fields, members)
     if as_json:
         print_json(member._asdict() for member in members)
     elif members and not out:
@@ -81,17 +85,3 @@ def _members(gallery: Gallery) -> list[Member]:
         for face, label in zip(gallery.faces(groups.ids), labels, strict=True)
     ]
     return sorted(members, key=lambda member: (member.cluster, member.id))
-
-
-def _write_csv(file: BinaryIO, members: list[Member]) -> None:
-    text = io.TextIOWrapper(file, encoding="utf-8", newline="")
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(Member._fields)
-    writer.writerows(map(as_plain_cell, member) for member in members)
-    text.detach()
-
-
-def as_plain_cell(cell: object) -> object:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
-    return f"'{cell}" if is_formula else cell

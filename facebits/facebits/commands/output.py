@@ -1,5 +1,7 @@
 """Results go to standard output; progress and messages go to standard error."""
 
+import codecs
+import csv
 import json
 import os
 import re
@@ -24,6 +26,7 @@ Cell: TypeAlias = str | int
 
 CANDIDATE_HEADINGS = ("Candidate", "Score", "Chance", "Distance", "Face")
 
+_FORMULA_STARTS = ("=", "+", "-", "@")
 # Control characters, line separators, direction overrides, and bytes that were never Unicode.
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -70,6 +73,18 @@ def print_table(headings: Sequence[str] | None, rows: Sequence[Sequence[Cell]]) 
     if headings:
         click.secho(lines.pop(0).rstrip(), bold=True)
     click.echo("".join(lines), nl=False)
+
+
+def write_csv(file: BinaryIO, headings: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    writer = csv.writer(codecs.getwriter("utf-8")(file), quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(headings)
+    writer.writerows(map(_as_plain_cell, row) for row in rows)
+
+
+def _as_plain_cell(cell: object) -> object:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{cell}" if is_formula else cell
 
 
 def cells_of(candidate: "Candidate") -> list[Cell]:
