@@ -8,9 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facebits_core.arrays import Codes, Embeddings
-from facebits_embedder.frame import onto_sphere, unit_rows
-
-Floats = NDArray[np.float32]
+from facebits_embedder.frame import Floats, onto_sphere, unit_rows
 
 # The encoder multiplies whole numbers, in vectors whose lengths multiply to under 2**24. Every
 # partial sum is then exact in float32, so a code depends neither on its batch nor on the BLAS.

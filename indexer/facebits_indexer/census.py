@@ -15,14 +15,7 @@ from facebits_indexer.scales import Scale, Scores
 from facebits_indexer.snapshot import Snapshot
 from facebits_indexer.store.environment import NO_SUBJECT
 from facebits_indexer.survey import Checkpoint, Survey, survey_at
-from facebits_indexer.thresholds import (
-    Curve,
-    Pairs,
-    Sample,
-    chances_among,
-    false_matches,
-    one_to_one,
-)
+from facebits_indexer.thresholds import Curve, Pairs, Sample, false_matches, one_to_one
 
 _STEPS = 32  # checkpoints are one or two such parts of the gallery apart
 _MIN_STEP_TO_LAG = 1024  # rows; a smaller gallery's census is too quick to prepare ahead
@@ -55,10 +48,10 @@ def census_of(snapshot: Snapshot, scale: Scale, threads: int) -> Census:
         survey = snapshot.generation.surveys.get(
             checkpoint, partial(survey_at, snapshot, checkpoint, threads)
         )
-        evidence = _sample(snapshot, survey, scale), scale.strangers, scale.steps
+        sample = _sample(snapshot, survey, scale)
+        evidence = sample, scale.strangers, scale.steps
         curve = false_matches(*evidence)
-        size = chances_among(survey.subjects, survey.faces)
-        return Census(size, curve, one_to_one(*evidence, curve), changes)
+        return Census(sample.size, curve, one_to_one(*evidence, curve), changes)
 
     due, coming = _checkpoints(snapshot)
     censuses = snapshot.generation.censuses

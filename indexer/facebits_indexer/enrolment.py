@@ -32,11 +32,11 @@ class _Joined(Searcher):
 
     def __init__(self, snapshot: Snapshot, names: list[str], threads: int) -> None:
         super().__init__(snapshot, None, threads)
-        others = max(0, len(set(names)) - 1)
-        self._newcomers = others, len(names) * others // (others + 1)  # subjects, faces
+        self._new_subjects = max(0, len(set(names)) - 1)  # other than a probe's own
+        self._new_faces = len(names) * self._new_subjects // (self._new_subjects + 1)
 
     def size(self) -> float:
-        return chances_among(self.subjects() + self._newcomers[0], self.faces + self._newcomers[1])
+        return chances_among(self.subjects() + self._new_subjects, self.faces + self._new_faces)
 
 
 def refuse_duplicates(

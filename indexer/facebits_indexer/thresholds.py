@@ -57,20 +57,24 @@ class Sample(NamedTuple):
     nearest: Pairs  # each probe and its nearest face of another subject
     dimensions: int  # of the embeddings
 
+    @property
+    def size(self) -> float:
+        return chances_among(self.subjects, self.faces)
+
 
 def false_matches(sample: Sample, prior: Strangers, steps: int) -> Curve:
     """The logarithm of those expected a stranger, for each distance from 0 to `steps`."""
-    chances = chances_among(sample.subjects, sample.faces)
-    expected = math.log(chances) - prior.rarities(steps)
+    log_size = math.log(sample.size)
+    expected = log_size - prior.rarities(steps)
     bulk = _own_bulk(sample, prior, steps)
-    plain = math.log(chances) - bulk.rarities(steps)
+    plain = log_size - bulk.rarities(steps)
     own, trust = _own_tail(sample, bulk, plain) or (plain, 0.0)
     own[0] = min(own[0], expected[0])  # however alike the gallery is, a stored code matches itself
     blend = np.maximum(own, trust * own + (1 - trust) * expected)
     # No faces are less alike than random directions. Codes that seem so, such as random filler,
     # say nothing of the real faces among them.
     random = Strangers(0.5, 1 / (math.pi * math.sqrt(sample.dimensions)), 0).rarities(steps)
-    floor = np.minimum(math.log(chances) - random, expected) - math.log(_FLOOR_SLACK)
+    floor = np.minimum(log_size - random, expected) - math.log(_FLOOR_SLACK)
     return np.maximum.accumulate(np.maximum(blend, floor))
 
 
@@ -80,9 +84,7 @@ def one_to_one(sample: Sample, prior: Strangers, steps: int, overall: Curve) -> 
     That curve is fitted to far rarer pairs, so here it never overrules the calibration or the bulk.
     """
     rarities = np.minimum(prior.rarities(steps), _own_bulk(sample, prior, steps).rarities(steps))
-    curve: Curve = np.maximum(
-        overall - math.log(chances_among(sample.subjects, sample.faces)), -rarities
-    )
+    curve: Curve = np.maximum(overall - math.log(sample.size), -rarities)
     return curve
 
 

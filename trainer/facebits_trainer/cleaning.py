@@ -43,12 +43,11 @@ def clean(faces: Labelled) -> tuple[Flags, list[Dropped]]:
     people = np.unique_inverse(faces.subjects).inverse_indices
     order, places = shuffled_by_person(people, np.random.default_rng(0))
     directions, strangers = _space(faces, people, order[places < 4])
-    rarities = strangers.rarities(ANGLE_STEPS)
     reasons: dict[int, Reason] = {}
     for rows in np.split(order, np.flatnonzero(places == 0)[1:]):
         # A larger label has more pairs that could link two people, and needs no long links.
         chance = min(_CHANCE_LINKS / min(len(rows), _PIVOTS) ** 2, _MOST_CHANCE)
-        radius = np.count_nonzero(rarities >= -math.log(chance)) * math.pi / ANGLE_STEPS
+        radius = (strangers.distance_for(chance, ANGLE_STEPS) + 1) * math.pi / ANGLE_STEPS
         clusters = dbscan(directions[rows], math.cos(radius))
         reasons |= _reasons(rows, clusters)
     kept = np.ones(len(people), bool)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from facebits_core.arrays import Embeddings
-from facebits_embedder.frame import unit_rows
-from facebits_embedder.trained import Floats, Trained
+from facebits_embedder.frame import Floats, unit_rows
+from facebits_embedder.trained import Trained
 from facebits_trainer.population import Population
 
 _SYNTHETIC = 4096  # vectors, at least; they cover the directions that a small sample leaves out

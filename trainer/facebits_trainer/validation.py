@@ -30,11 +30,15 @@ def judge(binariser: Binariser, embeddings: Embeddings, people: Rows) -> Verdict
 
 
 def rates_of(scores: NDArray[np.float32], people: Rows) -> Rates:
-    return Rates(eer(*_pairs(scores, people)), mean_fnmr(scores, people))
+    pairs = _pairs(scores, people)
+    return Rates(eer(*pairs), _mean_fnmr(*pairs))
 
 
 def mean_fnmr(scores: NDArray[np.float32], people: Rows) -> float:
-    mated, non_mated = _pairs(scores, people)
+    return _mean_fnmr(*_pairs(scores, people))
+
+
+def _mean_fnmr(mated: NDArray[np.float32], non_mated: NDArray[np.float32]) -> float:
     return float(np.mean([fnmr_at_fmr(mated, non_mated, fmr) for fmr in FMRS]))
 
 

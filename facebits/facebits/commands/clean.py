@@ -19,7 +19,7 @@ from facebits_core.errors import InputError
     callback=options.ending_in(".csv"),
     help="Write what went and why to a CSV file, in place of the table.",
 )
-@click.option("--aligned", is_flag=True, help="The photos are aligned crops already.")
+@options.aligned
 @options.model
 @options.alignment
 @options.models

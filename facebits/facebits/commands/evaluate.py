@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 )
 @protocols.pairs
 @protocols.groups
-@click.option("--aligned", is_flag=True, help="The photos are aligned crops already.")
+@options.aligned
 @click.option(
     "--out",
     type=options.PATH,

@@ -35,7 +35,7 @@ _SAMPLE = 1 << 16  # rows
 @click.option(
     "--seed", type=click.IntRange(min=0), metavar="N", help="Picks the frame.  [default: 0]"
 )
-@click.option("--replace", is_flag=True, help="Overwrite OUT if it exists.")
+@options.replace
 @options.model
 @options.alignment
 @options.models
@@ -62,7 +62,7 @@ def fit(
 
     from facebits.commands.model_choice import ModelChoice
     from facebits.commands.reading import Reading
-    from facebits_core.errors import ExistsError, InputError
+    from facebits_core.errors import InputError
     from facebits_embedder.embedder import Embedder
     from facebits_indexer.ingest.array_files import is_array_file
     from facebits_indexer.ingest.batches import Source
@@ -73,10 +73,7 @@ def fit(
         raise click.UsageError("--seed is for the frame. A classical scheme draws nothing.")
     if source_path.is_file() and not is_array_file(source_path):
         raise InputError(f"{source_path}: give a .npy or .npz file, or a folder of photos.")
-    if out.exists() and not replace:
-        raise ExistsError(
-            f"{out} exists, and codes that it made need it. Add --replace if none do."
-        )
+    options.protect_embedder(out, replace)
     reading, choice = Reading(), ModelChoice(model, alignment, models)
     with replacing(out) as file:
         source: Source = (

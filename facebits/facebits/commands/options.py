@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from facebits.commands import passwords
+from facebits_core.errors import ExistsError
 
 # Whatever opens a path reports what is wrong with it, in the same words as to a Python caller.
 PATH = click.Path(path_type=Path, readable=False)
@@ -23,6 +24,13 @@ def ending_in(suffix: str) -> Callable[[click.Context, click.Parameter, Path | N
         return path
 
     return check
+
+
+def protect_embedder(out: Path, replace: bool) -> None:
+    if out.exists() and not replace:
+        raise ExistsError(
+            f"{out} exists, and codes that it made need it. Add --replace if none do."
+        )
 
 
 def _threads_or_default(context: click.Context, option: click.Parameter, given: int | None) -> int:
@@ -80,6 +88,10 @@ model = click.option(
     help="The face model: sface, dlib, an ONNX file, or hf://OWNER/REPOSITORY/FILE.onnx.  "
     "[default: the embedder's, else sface]",
 )
+
+aligned = click.option("--aligned", is_flag=True, help="The photos are aligned crops already.")
+
+replace = click.option("--replace", is_flag=True, help="Overwrite OUT if it exists.")
 
 alignment = click.option(
     "--alignment",

@@ -10,7 +10,7 @@ import click
 from facebits.commands import options
 from facebits.commands.extras import needing_train_extra
 from facebits.commands.output import say
-from facebits_core.errors import ExistsError, StorageError
+from facebits_core.errors import StorageError
 
 if TYPE_CHECKING:
     from facebits_trainer.settings import Approach, Recipe
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     metavar="FILE.npz",
     help="Use just the faces that this file has, as clean wrote it.",
 )
-@click.option("--aligned", is_flag=True, help="The photos are aligned crops already.")
+@options.aligned
 @click.option(
     "--bits", type=click.IntRange(128, 4096), default=1024, metavar="N", help="The code length."
 )
@@ -78,7 +78,7 @@ if TYPE_CHECKING:
     default="auto",
     help="auto takes a GPU if there is one.",
 )
-@click.option("--replace", is_flag=True, help="Overwrite OUT if it exists.")
+@options.replace
 @options.model
 @options.alignment
 @options.models
@@ -154,10 +154,7 @@ def _require_place(out: Path, replace: bool) -> None:
     """Fail before the work, and leave no file for a killed run to strand."""
     if out.is_dir():
         raise StorageError(f"{out} is a folder. Name a file to write.")
-    if out.exists() and not replace:
-        raise ExistsError(
-            f"{out} exists, and codes that it made need it. Add --replace if none do."
-        )
+    options.protect_embedder(out, replace)
     try:
         tempfile.TemporaryFile(dir=out.parent).close()
     except OSError as error:
