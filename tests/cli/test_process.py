@@ -59,7 +59,11 @@ def test_a_full_disk_is_a_message(people):
     assert (ran.returncode, ran.stderr) == (1, "Error: No space left on device.\n")
 
 
-def test_ctrl_c_at_the_progress_bar_keeps_what_was_stored(facebits, models):
+def test_ctrl_c_at_the_progress_bar_keeps_what_was_stored(facebits, models, request):
+    # A background job ignores Ctrl-C, and so would its child. A preexec_fn would undo that too, but
+    # it is unsafe where other tests have left threads running.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     photo = file_bytes(hopper().reduce(2))
     write_folder(Path("photos"), {f"{number}.jpg": photo for number in range(999)})
     screen, terminal = pty.openpty()
@@ -67,9 +71,6 @@ def test_ctrl_c_at_the_progress_bar_keeps_what_was_stored(facebits, models):
         [*FACEBITS, "index", "photos", "people", "--models", models],
         stderr=terminal,
         env={**os.environ, "TERM": "xterm"},
-        preexec_fn=lambda: signal.signal(
-            signal.SIGINT, signal.SIG_DFL
-        ),  # background jobs ignore it
     ) as process:
         os.close(terminal)
         shown = b""
