@@ -10,11 +10,13 @@ other files inline, such as the scan's circuits, delete the `__pycache__` folder
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numba.extending
 from numpy.typing import NDArray
+
+from facebits_core import progress
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Job = TypeVar("Job")
@@ -37,7 +39,12 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def run_jobs(work: Callable[[Job], Result], jobs: Sequence[Job], threads: int) -> list[Result]:
-    """Do the jobs on up to `threads` threads, of which the caller's is one."""
+    """Do the jobs on up to `threads` threads, of which the caller's is one.
+
+    A watcher of the calling thread can stop the work between any two jobs.
+    """
+    if len(jobs) > 1 and (check := progress.checker()):
+        work = partial(_checked, check, work)
     if threads == 1 or len(jobs) <= 1:
         return [work(job) for job in jobs]
     results: dict[int, Result] = {}
@@ -60,6 +67,11 @@ def run_jobs(work: Callable[[Job], Result], jobs: Sequence[Job], threads: int) -
         for helper in started:
             helper.result()
     return [results[position] for position in range(len(jobs))]
+
+
+def _checked(check: progress.Check, work: Callable[[Job], Result], job: Job) -> Result:
+    check()
+    return work(job)
 
 
 @cache
