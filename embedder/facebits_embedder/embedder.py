@@ -1,7 +1,6 @@
 """The embedder: what turns one face model's embeddings into codes, and back."""
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -11,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from facebits_core import limits
 from facebits_core.arrays import Codes, Embeddings
-from facebits_core.errors import InputError, LimitError, NotFoundError, StorageError
+from facebits_core.errors import InputError, LimitError, NotFoundError
+from facebits_core.files import replacing
 from facebits_core.inputs import as_codes, as_embeddings, as_path, as_whole, check_name
 from facebits_embedder import embedder_file
 from facebits_embedder.binariser import Binariser
@@ -141,17 +141,8 @@ class Embedder:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Replace the file whole or not at all: codes are worthless without their embedder."""
-        partial = Path(f"{as_path(path, 'path')}.{os.urandom(4).hex()}.partial")
-        try:
-            with partial.open("xb") as file:
-                file.write(self.to_bytes())
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        except OSError as error:
-            with suppress(OSError):
-                partial.unlink()
-            raise StorageError(f"{path}: cannot write the embedder: {error.strerror}.") from None
+        with replacing(as_path(path, "path")) as file:
+            file.write(self.to_bytes())
 
     def to_bytes(self) -> bytes:
         description = {

@@ -1,6 +1,5 @@
 """An unfinished run on disk, in the embedder's checksummed safetensors container."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from facebits_core.errors import InputError, StorageError
+from facebits_core.errors import InputError
+from facebits_core.files import replacing
 from facebits_embedder import embedder_file
 
 State = dict[str, dict[str, Tensor]]  # named groups of named tensors
@@ -26,16 +26,8 @@ class Checkpoint:
             for name, tensor in members.items()
         }
         blob = embedder_file.pack({"run": self.run, "progress": progress}, tensors)
-        partial = self.path.with_name(f"{self.path.name}.partial")
-        try:
-            with open(partial, "wb", opener=lambda name, how: os.open(name, how, 0o600)) as file:
-                file.write(blob)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(self.path)
-        except OSError as error:
-            partial.unlink(missing_ok=True)
-            raise StorageError(f"{self.path}: cannot be written: {error.strerror}.") from None
+        with replacing(self.path) as file:
+            file.write(blob)
 
     def load(self) -> tuple[dict[str, Any], State]:
         try:

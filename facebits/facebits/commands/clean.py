@@ -4,8 +4,9 @@ from pathlib import Path
 import click
 
 from facebits.commands import options
-from facebits.commands.output import count, print_table, replacing, say, write_csv
+from facebits.commands.output import count, print_table, say, write_csv
 from facebits_core.errors import InputError
+from facebits_core.files import replacing
 
 
 @click.command()

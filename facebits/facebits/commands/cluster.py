@@ -13,10 +13,10 @@ from facebits.commands.output import (
     print_json,
     print_table,
     progress,
-    replacing,
     say,
     write_csv,
 )
+from facebits_core.files import replacing
 
 if TYPE_CHECKING:
     from facebits_core.keys import Key

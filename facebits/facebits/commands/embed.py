@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from facebits.commands import options
-from facebits.commands.output import count, print_line, replacing
+from facebits.commands.output import count, print_line
+from facebits_core.files import replacing
 
 if TYPE_CHECKING:
     from facebits_indexer.ingest.photos import Faces

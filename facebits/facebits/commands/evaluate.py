@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import click
 
 from facebits.commands import options, protocols
-from facebits.commands.output import print_json, print_line, progress, replacing
+from facebits.commands.output import print_json, print_line, progress
 from facebits_core.errors import InputError
+from facebits_core.files import replacing
 
 if TYPE_CHECKING:
     from facebits.commands.model_choice import ModelChoice

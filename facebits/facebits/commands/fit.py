@@ -3,7 +3,8 @@ from pathlib import Path
 import click
 
 from facebits.commands import options
-from facebits.commands.output import count, print_line, replacing
+from facebits.commands.output import count, print_line
+from facebits_core.files import replacing
 
 _SAMPLE = 1 << 16  # rows
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import click
 
-from facebits.commands.output import progress, replacing, say
+from facebits.commands.output import progress, say
 from facebits.commands.probes import ProbeReading
 from facebits_core.errors import InputError, LimitError, PhotoError
+from facebits_core.files import replacing
 from facebits_core.results import GroupPhoto
 from facebits_embedder.face_models import NO_FACE
 from facebits_embedder.parallel import map_ahead

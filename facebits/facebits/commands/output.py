@@ -3,21 +3,17 @@
 import codecs
 import csv
 import json
-import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from enum import IntEnum
 from itertools import repeat
 from operator import add
-from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
 import click
 from rich.cells import cell_len
-
-from facebits_core.errors import StorageError
 
 if TYPE_CHECKING:
     from facebits_core.results import Candidate
@@ -103,26 +99,6 @@ def _padded(column: Sequence[Cell], to_the_right: bool) -> Iterator[str]:
     widest = max(widths)
     paddings = [" " * (widest - width) for width in widths]
     return map(add, paddings, cells) if to_the_right else map(add, cells, paddings)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write a file whole or not at all, for its owner's eyes only.
-
-    It is opened at once, so that an unwritable place fails before the work rather than after.
-    """
-    partial = path.with_name(f".facebits-{os.urandom(4).hex()}.partial")
-    try:
-        if path.is_dir():
-            raise StorageError(f"{path} is a folder. Name a file to write.")
-        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            yield file
-        partial.replace(path)
-    except OSError as error:
-        raise StorageError(f"{path}: cannot be written: {error.strerror}.") from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 @contextmanager

@@ -7,7 +7,8 @@ import click
 
 from facebits.commands import options, protocols
 from facebits.commands.extras import needing_train_extra
-from facebits.commands.output import count, print_line, progress, replacing
+from facebits.commands.output import count, print_line, progress
+from facebits_core.files import replacing
 
 Paths = tuple[Path, Path]
 
