@@ -135,6 +135,22 @@ class Clusters:
     labels: NDArray[np.int64]
 
 
+class Duplicate(NamedTuple):
+    """One finding of `duplicates`: the face `id`, and the face that shows what is wrong with it.
+
+    Where two galleries are compared, `other_id` is in the other one.
+    """
+
+    kind: str  # one of `duplicate_kinds.KINDS`
+    group: int  # the same for all findings about one photo, or one person
+    confidence: float  # the estimated chance that the finding is right
+    id: str
+    subject: str | None
+    other_id: str
+    other_subject: str | None
+    distance: int  # Hamming, between the two faces
+
+
 @dataclass(frozen=True, slots=True)
 class IndexInfo:
     """An approximate index and how its tuning came out."""
