@@ -21,6 +21,7 @@ from facebits_core.files import replacing
 if TYPE_CHECKING:
     from facebits_core.keys import Key
     from facebits_indexer.gallery import Gallery
+    from facebits_indexer.places import Place
 
 
 class Member(NamedTuple):
@@ -44,16 +45,15 @@ class Member(NamedTuple):
 @options.threads
 @options.as_json
 def cluster(
-    gallery_path: Path, out: Path | None, key: Key | None, threads: int, as_json: bool
+    gallery_path: Place, out: Path | None, key: Key | None, threads: int, as_json: bool
 ) -> None:
     """Group a gallery's faces by person.
 
     Every face is listed once. Cluster 0 is the largest, and a loner is a cluster of its own.
     """
-    from facebits_indexer.gallery import Gallery
 
     with replacing(out) if out else nullcontext() as file:
-        with Gallery.open(gallery_path, key, threads=threads) as gallery, progress("Clustering"):
+        with gallery_path.open(key, threads=threads) as gallery, progress("Clustering"):
             members = _members(gallery)
         if file:
             write_csv(file, Member._fields, members)

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -10,6 +9,7 @@ from facebits.commands.output import count, print_line
 
 if TYPE_CHECKING:
     from facebits_core.keys import Key
+    from facebits_indexer.places import Place
 
 
 @click.command()
@@ -22,10 +22,9 @@ if TYPE_CHECKING:
 )
 @click.option("--bits", type=int, metavar="N", help="The code length.  [default: 1024]")
 @options.key_of_new_gallery
-def create(gallery_path: Path, named: str | None, bits: int | None, key: Key | None) -> None:
+def create(gallery_path: Place, named: str | None, bits: int | None, key: Key | None) -> None:
     """Make an empty gallery, as `enrol` needs."""
     from facebits_embedder.embedder import Embedder
-    from facebits_indexer.gallery import Gallery
 
     embedder = None
     if named == "default":
@@ -34,5 +33,5 @@ def create(gallery_path: Path, named: str | None, bits: int | None, key: Key | N
         embedder = Embedder.load(named)
         if bits not in (None, embedder.bits):
             raise click.UsageError(f"{named} makes {embedder.bits:,} bits. Leave out --bits.")
-    with Gallery.create(gallery_path, embedder, key, bits=bits) as gallery:
+    with gallery_path.create(embedder, key, bits=bits) as gallery:
         print_line(f"Created {gallery_path}, for codes of {count(gallery.embedder.bits, 'bit')}.")

@@ -21,6 +21,7 @@ from facebits_core.errors import DuplicateError
 
 if TYPE_CHECKING:
     from facebits_core.keys import Key
+    from facebits_indexer.places import Place
 
 
 @click.command()
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 @options.as_json
 def enrol(
     source_path: Path,
-    gallery_path: Path,
+    gallery_path: Place,
     name: str | None,
     subjects: str | None,
     fpir: float | None,
@@ -55,7 +56,6 @@ def enrol(
     """
     from facebits.commands.reading import Reading
     from facebits_embedder.face_models import face_model_of
-    from facebits_indexer.gallery import Gallery
     from facebits_indexer.ingest.array_files import ArraySource, is_array_file
     from facebits_indexer.ingest.batches import Source
     from facebits_indexer.ingest.enrolling import enrol_batches
@@ -63,7 +63,7 @@ def enrol(
     if subjects and (name is not None or is_array_file(source_path)):
         raise click.UsageError("--subjects is for photos, and takes the place of --as.")
     demand, reading = probe_options.demand("fpir", fpir, threshold, radius), Reading()
-    with Gallery.open(gallery_path, key, threads=threads) as gallery:
+    with gallery_path.open(key, threads=threads) as gallery:
         load_model = partial(face_model_of, gallery.embedder, models)
         source: Source = (
             ArraySource(source_path)

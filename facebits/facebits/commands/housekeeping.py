@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -11,19 +10,19 @@ from facebits.commands.output import Exit, count, print_line, progress, say
 
 if TYPE_CHECKING:
     from facebits_core.keys import Key
+    from facebits_indexer.places import Place
 
 
 @click.command()
 @options.gallery
 @click.argument("ids", metavar="ID...", nargs=-1, required=True)
-def remove(gallery_path: Path, ids: tuple[str, ...]) -> None:
+def remove(gallery_path: Place, ids: tuple[str, ...]) -> None:
     """Remove faces by id.
 
     No search finds them again, but they stay in the gallery's files until `purge`.
     """
-    from facebits_indexer.gallery import Gallery
 
-    with Gallery.open(gallery_path) as gallery:
+    with gallery_path.open() as gallery:
         unknown = [name for name in ids if name not in gallery]
         removed = gallery.remove(ids)
     report_removal(removed, unknown, "face of this id")
@@ -39,11 +38,10 @@ def report_removal(faces: int, unknown: list[str], what: str) -> None:
 
 @click.command()
 @options.gallery
-def purge(gallery_path: Path) -> None:
+def purge(gallery_path: Place) -> None:
     """Erase removed faces and former names from disk."""
-    from facebits_indexer.gallery import Gallery
 
-    with Gallery.open(gallery_path) as gallery, progress("Purging"):
+    with gallery_path.open() as gallery, progress("Purging"):
         removed = gallery.info().removed
         gallery.purge()
     print_line(f"Erased {count(removed, 'face')}.")
@@ -63,12 +61,11 @@ def purge(gallery_path: Path) -> None:
 @options.key
 @options.threads
 def build_index(
-    gallery_path: Path, kind: str, recall: float, drop: bool, key: Key | None, threads: int
+    gallery_path: Place, kind: str, recall: float, drop: bool, key: Key | None, threads: int
 ) -> None:
     """Build an approximate index, for `identify --method`."""
-    from facebits_indexer.gallery import Gallery
 
-    with Gallery.open(gallery_path, key, threads=threads) as gallery:
+    with gallery_path.open(key, threads=threads) as gallery:
         if drop:
             gallery.drop_index(kind)
             print_line(f"{gallery_path} has no {kind} index now.")

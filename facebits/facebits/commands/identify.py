@@ -21,6 +21,7 @@ from facebits.commands.output import (
 if TYPE_CHECKING:
     from facebits_core.keys import Key
     from facebits_core.results import Candidate, Identification
+    from facebits_indexer.places import Place
 
 # Two photos of one person mostly score lower: re-scored, and by Hamming distance.
 _COPY_SCORES = {True: 0.83, False: 0.65}
@@ -61,7 +62,7 @@ _COPY_SCORES = {True: 0.83, False: 0.65}
 @options.threads
 @options.as_json
 def identify(
-    gallery_path: Path,
+    gallery_path: Place,
     probes: tuple[str, ...],
     fpir: float | None,
     threshold: float | None,
@@ -82,7 +83,6 @@ def identify(
     """
     from facebits.commands.groups import identify_groups
     from facebits.commands.probes import ProbeReading
-    from facebits_indexer.gallery import Gallery
 
     all_faces = faces == "all" or annotate is not None
     if all_faces and (stored or faces == "main"):
@@ -91,7 +91,7 @@ def identify(
     settings |= {"k": k or (5 if as_json else 1), "method": method}
     rows: list[list[Cell]] = []
     named = 0
-    with Gallery.open(gallery_path, key, models=models, threads=threads) as gallery:
+    with gallery_path.open(key, models=models, threads=threads) as gallery:
         reading = ProbeReading(gallery, models, threads)
         answers: Iterator[tuple[list[str], Identification]]
         if all_faces:

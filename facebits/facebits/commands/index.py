@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from facebits_core.keys import Key
     from facebits_indexer.ingest.adding import Tally
     from facebits_indexer.ingest.photos import Faces
+    from facebits_indexer.places import Place
 
 
 @click.command()
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 @options.as_json
 def index(
     source_path: Path,
-    gallery_path: Path,
+    gallery_path: Place,
     subjects: str | None,
     faces: Faces | None,
     embedder: str | None,
@@ -89,7 +90,7 @@ def index(
     reading.finish()
 
 
-def _report(tally: Tally, skipped: int, faces: int, gallery_path: Path, as_json: bool) -> None:
+def _report(tally: Tally, skipped: int, faces: int, gallery_path: Place, as_json: bool) -> None:
     if tally.lengthened:
         say(
             f"Note: {count(tally.lengthened, 'id')} got the source folder in front, "

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -11,18 +10,17 @@ from facebits.commands.output import count, print_json, print_table
 
 if TYPE_CHECKING:
     from facebits_core.results import IndexInfo
+    from facebits_indexer.places import Place
 
 
 @click.command()
 @options.gallery
 @options.as_json
-def info(gallery_path: Path, as_json: bool) -> None:
+def info(gallery_path: Place, as_json: bool) -> None:
     """Show what a gallery holds."""
     from rich.filesize import decimal
 
-    from facebits_indexer.gallery import Gallery
-
-    with Gallery.open(gallery_path) as gallery:
+    with gallery_path.open() as gallery:
         facts = gallery.info()
     if as_json:
         print_json([asdict(facts)])

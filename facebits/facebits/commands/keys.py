@@ -11,6 +11,7 @@ from facebits_core.errors import InputError
 
 if TYPE_CHECKING:
     from facebits_core.keys import Key
+    from facebits_indexer.places import Place
 
 
 @click.command("new-key")
@@ -39,7 +40,7 @@ def new_key(path: Path) -> None:
 @click.option("--no-key", is_flag=True, help="Store plain codes.")
 @options.threads
 def rotate_key(
-    gallery_path: Path,
+    gallery_path: Place,
     key: Key | None,
     new_key: Path | None,
     new_password: bool,
@@ -51,11 +52,10 @@ def rotate_key(
     It needs no photos, and erases the old templates. Afterwards the old key no longer works.
     """
     from facebits_core.keys import Key
-    from facebits_indexer.gallery import Gallery
 
     if (new_key is not None) + new_password + no_key != 1:
         raise click.UsageError("Give one of --new-key, --new-password and --no-key.")
-    with Gallery.open(gallery_path, key, threads=threads) as gallery:
+    with gallery_path.open(key, threads=threads) as gallery:
         new = Key.load(new_key) if new_key else None
         if new_password:
             new = passwords.new_key("FACEBITS_NEW_PASSWORD")

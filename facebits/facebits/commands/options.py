@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from facebits.commands import passwords
+from facebits.commands import passwords, servers
 from facebits_core.errors import ExistsError
 
 # Whatever opens a path reports what is wrong with it, in the same words as to a Python caller.
@@ -65,7 +65,19 @@ def key(command: Callable[..., None], *, may_create: bool = False) -> Callable[.
 key_of_new_gallery = partial(key, may_create=True)
 
 
-gallery = click.argument("gallery_path", metavar="GALLERY", type=PATH)
+class _PlaceType(click.Path):
+    def convert(self, value: Any, *_: Any) -> Any:
+        return servers.as_place(value)
+
+
+PLACE = _PlaceType()  # a gallery's folder, or HOST:PORT/NAME
+
+
+def gallery(command: Callable[..., None]) -> Callable[..., None]:
+    """GALLERY, which the command gets as a `Place` to open."""
+    argument = click.argument("gallery_path", metavar="GALLERY", type=PLACE)
+    return argument(servers.connection_options(command))
+
 
 threads = click.option(
     "--threads",

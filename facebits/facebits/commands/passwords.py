@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -13,18 +12,18 @@ from facebits_core.errors import WrongKeyError
 
 if TYPE_CHECKING:
     from facebits_core.keys import Key
+    from facebits_indexer.places import Place
 
 _VARIABLE = "FACEBITS_PASSWORD"
 
 
-def key_of(gallery_path: Path, may_create: bool) -> Key:
+def key_of(gallery_path: Place, may_create: bool) -> Key:
     """The key of a gallery, or a new one for a gallery that does not exist yet."""
     from facebits_core.keys import Key
-    from facebits_indexer.gallery import Gallery, is_gallery
 
-    if may_create and not is_gallery(gallery_path):
+    if may_create and not gallery_path.exists():
         return new_key(_VARIABLE)
-    with Gallery.open(gallery_path) as gallery:
+    with gallery_path.open() as gallery:
         facts = gallery.info()
     if facts.key_salt is None:
         raise WrongKeyError(

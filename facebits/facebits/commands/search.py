@@ -10,6 +10,7 @@ from facebits.commands.output import Cell, print_json, print_table
 
 if TYPE_CHECKING:
     from facebits_core.keys import Key
+    from facebits_indexer.places import Place
 
 
 @click.command()
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 @options.threads
 @options.as_json
 def search(
-    gallery_path: Path,
+    gallery_path: Place,
     probes: tuple[str, ...],
     k: int | None,
     radius: int | None,
@@ -47,12 +48,11 @@ def search(
     A PROBE is as for `identify`.
     """
     from facebits.commands.probes import ProbeReading
-    from facebits_indexer.gallery import Gallery
 
     if k is not None and radius is not None:
         raise click.UsageError("Give -k or --radius, not both.")
     rows: list[list[Cell]] = []
-    with Gallery.open(gallery_path, key, threads=threads) as gallery:
+    with gallery_path.open(key, threads=threads) as gallery:
         reading = ProbeReading(gallery, models, threads)
         for names, faces in reading.probes(probes, stored=stored):
             found = (

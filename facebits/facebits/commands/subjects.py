@@ -1,10 +1,15 @@
-from pathlib import Path
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import click
 
 from facebits.commands import options
 from facebits.commands.housekeeping import report_removal
 from facebits.commands.output import count, print_json, print_line, print_table
+
+if TYPE_CHECKING:
+    from facebits_indexer.places import Place
 
 _subjects = click.argument("names", metavar="SUBJECT...", nargs=-1, required=True)
 
@@ -21,11 +26,10 @@ def subjects() -> None:
 @subjects.command("list")
 @options.gallery
 @options.as_json
-def list_subjects(gallery_path: Path, as_json: bool) -> None:
+def list_subjects(gallery_path: Place, as_json: bool) -> None:
     """List the subjects by name, and count their faces."""
-    from facebits_indexer.gallery import Gallery
 
-    with Gallery.open(gallery_path) as gallery:
+    with gallery_path.open() as gallery:
         counts = gallery.subjects().items()
     if as_json:
         print_json({"subject": name, "faces": faces} for name, faces in counts)
@@ -37,11 +41,10 @@ def list_subjects(gallery_path: Path, as_json: bool) -> None:
 @options.gallery
 @click.argument("subject")
 @click.argument("new_name")
-def rename(gallery_path: Path, subject: str, new_name: str) -> None:
+def rename(gallery_path: Place, subject: str, new_name: str) -> None:
     """Give a subject a name that no other has."""
-    from facebits_indexer.gallery import Gallery
 
-    with Gallery.open(gallery_path) as gallery:
+    with gallery_path.open() as gallery:
         faces = gallery.rename_subject(subject, new_name)
     print_line(f"Gave {count(faces, 'face')} the subject {new_name}.")
 
@@ -50,11 +53,10 @@ def rename(gallery_path: Path, subject: str, new_name: str) -> None:
 @options.gallery
 @_subjects
 @click.option("--into", metavar="SUBJECT", required=True, help="The subject that stays.")
-def merge(gallery_path: Path, names: tuple[str, ...], into: str) -> None:
+def merge(gallery_path: Place, names: tuple[str, ...], into: str) -> None:
     """Give the faces of some subjects to another."""
-    from facebits_indexer.gallery import Gallery
 
-    with Gallery.open(gallery_path) as gallery:
+    with gallery_path.open() as gallery:
         faces = gallery.merge_subjects(names, into=into)
     print_line(f"Gave {count(faces, 'face')} the subject {into}.")
 
@@ -62,12 +64,11 @@ def merge(gallery_path: Path, names: tuple[str, ...], into: str) -> None:
 @subjects.command()
 @options.gallery
 @_subjects
-def remove(gallery_path: Path, names: tuple[str, ...]) -> None:
+def remove(gallery_path: Place, names: tuple[str, ...]) -> None:
     """Remove every face of some subjects."""
     from facebits_core.filters import Filter
-    from facebits_indexer.gallery import Gallery
 
-    with Gallery.open(gallery_path) as gallery:
+    with gallery_path.open() as gallery:
         faces = gallery.faces(gallery.ids(among=Filter(subjects=names)))
         known = {face.subject or face.id for face in faces}
         removed = gallery.remove_subjects(names)

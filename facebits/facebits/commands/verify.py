@@ -17,6 +17,7 @@ from facebits.commands.output import (
 
 if TYPE_CHECKING:
     from facebits_core.keys import Key
+    from facebits_indexer.places import Place
 
 
 @click.command()
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 @options.threads
 @options.as_json
 def verify(
-    gallery_path: Path,
+    gallery_path: Place,
     claim: str,
     probes: tuple[str, ...],
     by_id: bool,
@@ -55,13 +56,12 @@ def verify(
     not.
     """
     from facebits.commands.probes import ProbeReading
-    from facebits_indexer.gallery import Gallery
 
     settings = probe_options.demand("fmr", fmr, threshold, radius)
     settings["ids" if by_id else "subjects"] = claim
     rows: list[list[Cell]] = []
     all_match = True
-    with Gallery.open(gallery_path, key, threads=threads) as gallery:
+    with gallery_path.open(key, threads=threads) as gallery:
         reading = ProbeReading(gallery, models, threads)
         for names, faces in reading.probes(probes):
             result = gallery.verify(**faces, **settings)

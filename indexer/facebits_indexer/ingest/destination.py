@@ -1,8 +1,6 @@
 """The gallery that a bulk run fills: opened, or created with the embedder that the user chose."""
 
-import shutil
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -11,9 +9,10 @@ from facebits_core.errors import InputError
 from facebits_core.keys import Key
 from facebits_embedder.embedder import DEFAULT_MODEL, Embedder
 from facebits_embedder.face_models import DLIB_MODEL, dlib_embedder, is_known_model
-from facebits_indexer.gallery import Gallery, is_gallery
+from facebits_indexer.gallery import Gallery
 from facebits_indexer.ingest.adding import require_compatible
 from facebits_indexer.ingest.batches import Batch, Source
+from facebits_indexer.places import Place
 
 _DEFAULT_BITS = 1024
 _FITTING_SAMPLE = 100_000  # embeddings, spread over the whole source
@@ -24,22 +23,21 @@ class Destination:
 
     def __init__(
         self,
-        path: Path,
+        place: Place,
         key: Key | None,
         threads: int,
         embedder: str | None = None,
         fit: bool = False,
         bits: int | None = None,
     ) -> None:
-        self._path, self._key, self._threads = path, key, threads
+        self._place, self._key, self._threads = place, key, threads
         self._embedder, self._fit, self._bits = embedder, fit, bits
         self._gallery: Gallery | None = None
         self._created = False
-        self._folder_existed = path.exists()
 
     def __enter__(self) -> Self:
-        if is_gallery(self._path):
-            self._gallery = Gallery.open(self._path, self._key, threads=self._threads)
+        if self._place.exists():
+            self._gallery = self._place.open(self._key, threads=self._threads)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -48,13 +46,7 @@ class Destination:
         unwanted = self._created and not len(self._gallery)
         self._gallery.close()
         if unwanted:
-            for entry in self._path.iterdir():  # a gallery is created only where nothing was
-                if entry.is_dir():
-                    shutil.rmtree(entry)
-                else:
-                    entry.unlink()
-            if not self._folder_existed:
-                self._path.rmdir()
+            self._place.discard()
 
     @property
     def embedder(self) -> Embedder | None:
@@ -73,8 +65,7 @@ class Destination:
                 batches = list(batches)
             bits = self._bits_or(8 * source.columns if source.holds_codes else _DEFAULT_BITS)
             embedder = self._fitted(source, batches) if fit else self._unfitted(source, bits)
-            self._gallery = Gallery.create(
-                self._path,
+            self._gallery = self._place.create(
                 embedder,
                 self._key,
                 bits=None if embedder else bits,
@@ -134,7 +125,7 @@ class Destination:
         other = named is not None and named.to_bytes() != own.to_bytes()
         if other or self._fit or self._bits_or(own.bits) != own.bits:
             raise InputError(
-                f'Gallery "{self._path}" exists and keeps its own embedder, of {own.bits:,} bits. '
+                f'Gallery "{self._place}" exists and keeps its own embedder, of {own.bits:,} bits. '
                 "Leave out --embedder, --fit and --bits, or index into a new gallery."
             )
 
