@@ -129,10 +129,14 @@ class Conflict(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Clusters:
-    """Every face once. Faces with one label are one person; label 0 is the largest group."""
+    """Every face once. Faces with one label are one person, and a loner has its own."""
 
     ids: list[str]
-    labels: NDArray[np.int64]
+    labels: NDArray[np.int64]  # cluster ids, which later runs keep; at first, 0 is the largest
+    # 1 - 2 * distance / bits, on average, to the rest of the face's cluster. NaN for a loner.
+    fits: NDArray[np.float32]
+    names: dict[int, str]  # of the clusters whose faces have a subject
+    rescored: bool  # it was grouped by decoded codes, which takes the key if there is one
 
 
 class Duplicate(NamedTuple):

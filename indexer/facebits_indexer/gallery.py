@@ -12,7 +12,9 @@ from facebits_core.arrays import Codes
 from facebits_core.errors import InputError
 from facebits_core.filters import Filter
 from facebits_core.forms import Embedded, claims, given, given_photo
+from facebits_core.grouping import MIN_FACES, as_cluster_id, as_cluster_ids, as_grouping
 from facebits_core.keys import Key, KeyChange, KeyLabel, Protected, as_key, key_and_label
+from facebits_core.progress import Listener, watching
 from facebits_core.results import (
     Added,
     Clusters,
@@ -29,7 +31,7 @@ from facebits_core.results import (
 from facebits_embedder.embedder import Embedder
 from facebits_indexer import indexes, operations, texts, verification, writing
 from facebits_indexer import subjects as people
-from facebits_indexer.clustering import cluster_codes
+from facebits_indexer.clusters import editing, running
 from facebits_indexer.handle import Handle
 from facebits_indexer.scan.planes import marked
 from facebits_indexer.searching import Searcher
@@ -245,13 +247,51 @@ class Gallery:
         snapshot, probes = operations.probes(self._handle, faces, demand.rescores)
         return verification.verify(snapshot, probes, claimed, demand, self._handle.threads)
 
-    def cluster(self) -> Clusters:
-        """Group the faces by person, from their codes alone."""
-        snapshot = self._handle.snapshot()
-        rows = snapshot.live_rows()
-        calibration = snapshot.generation.embedder.calibration.hamming
-        labels = cluster_codes(snapshot.codes_at(rows), calibration, self._handle.threads)
-        return Clusters(snapshot.ids_at(rows), labels)
+    def cluster(
+        self,
+        *,
+        method: str = "auto",
+        looseness: float = 0.0,
+        radius: int | None = None,
+        min_faces: int = MIN_FACES,
+        new_only: bool = False,
+        ignore_subjects: bool = False,
+        progress: Listener | None = None,
+    ) -> Clusters:
+        """Group the faces by person, and store the clusters. Subjects, merges and splits hold.
+
+        `looseness` runs from -1 to 1. "dbscan" also takes a Hamming `radius` and `min_faces`.
+        `new_only` places just the faces that are in no cluster yet. `ignore_subjects` goes by the
+        faces alone, and stores nothing.
+        """
+        how = as_grouping(method, looseness, radius, min_faces, new_only, ignore_subjects)
+        with watching(progress):
+            return running.run(self._handle, how)
+
+    def clusters(self) -> Clusters:
+        """The stored clusters. Faces added since the last run are left out."""
+        return running.stored(self._handle)
+
+    def name_cluster(self, cluster: int, subject: str | None) -> int:
+        """Give its faces, and those that join later, that subject or none, and count them.
+
+        If another cluster has the name already, this one goes into it.
+        """
+        cluster, [subject] = as_cluster_id(cluster, "cluster"), inputs.as_subjects([subject], 1)
+        with self._handle.writing() as snapshot:
+            return editing.name(snapshot, cluster, subject)
+
+    def merge_clusters(self, clusters: int | Iterable[int], *, into: int) -> int:
+        """Count the faces that move. They stay together, under the name of `into` if it has one."""
+        listed, into = as_cluster_ids(clusters, "clusters"), as_cluster_id(into, "into")
+        with self._handle.writing() as snapshot:
+            return editing.merge(snapshot, listed, into)
+
+    def split_cluster(self, ids: inputs.Names) -> int:
+        """Move the faces for good into a new cluster, with no subject, and return its id."""
+        listed = inputs.as_names(ids, "ids")
+        with self._handle.writing() as snapshot:
+            return editing.split(snapshot, listed)
 
     def subjects(self) -> dict[str, int]:
         """How many faces each has, sorted by name. A face with no subject is its own, by its id."""

@@ -16,6 +16,7 @@ from facebits_core.keys import KeyLabel
 from facebits_core.results import Added, Origin
 from facebits_core.shuffles import Shuffle
 from facebits_indexer import texts
+from facebits_indexer.clusters.membership import carry_over
 from facebits_indexer.shuffling import shuffled
 from facebits_indexer.snapshot import Snapshot
 from facebits_indexer.store.columns import WINDOW
@@ -59,7 +60,7 @@ def add(snapshot: Snapshot, labels: Labels, codes: Callable[[], Codes]) -> Added
     ids = texts.pack(labels.ids)
     earlier = snapshot.find(ids)
     replaced = earlier[earlier >= 0]
-    numbers, new_names = _number_subjects(snapshot, labels.subjects, len(labels.ids))
+    numbers, new_names = number_subjects(snapshot, labels.subjects, len(labels.ids))
     if labels.ids:
         batch = Batch(ids, codes(), numbers, new_names, labels.metadata, labels.origins)
         snapshot.store.append(batch, replaced)
@@ -77,8 +78,8 @@ def remove(snapshot: Snapshot, rows: Rows) -> int:
 def relabel(snapshot: Snapshot, rows: Rows, subject: str) -> int:
     """Replace the faces by copies that have that subject."""
     if len(rows):
-        number, new_names = _number_subjects(snapshot, [subject], 1)
-        batch = _copies(snapshot.store, rows, number.repeat(len(rows)), new_names)
+        number, new_names = number_subjects(snapshot, [subject], 1)
+        batch = copies(snapshot.store, rows, number.repeat(len(rows)), new_names)
         snapshot.store.append(batch, rows)
     return len(rows)
 
@@ -110,15 +111,16 @@ def _rewrite(
             names += len(first_seen)
             with old.reading() as txn:
                 new_names = old.subject_names.take(txn, first_seen)
-            batch = _copies(old, rows, renumbered[numbers], new_names)
+            batch = copies(old, rows, renumbered[numbers], new_names)
             if shuffle is not None:
                 batch = batch._replace(codes=shuffled(batch.codes, shuffle))
             new.append(batch, _NO_ROWS)
         with new.writing() as txn:
             new.put_fact(txn, "indexes", snapshot.moment.indexes)
+            carry_over(snapshot, new, txn, snapshot.live_rows())
 
 
-def _copies(store: Store, rows: Rows, numbers: NDArray[np.int32], new_names: list[str]) -> Batch:
+def copies(store: Store, rows: Rows, numbers: NDArray[np.int32], new_names: list[str]) -> Batch:
     with store.reading() as txn:
         ids, metadata, origins = (
             column.take_packed(txn, rows) for column in (store.ids, store.metadata, store.origins)
@@ -126,7 +128,7 @@ def _copies(store: Store, rows: Rows, numbers: NDArray[np.int32], new_names: lis
         return Batch(ids, store.codes.take(txn, rows), numbers, new_names, metadata, origins)
 
 
-def _number_subjects(
+def number_subjects(
     snapshot: Snapshot, subjects: list[str | None] | None, faces: int
 ) -> tuple[NDArray[np.int32], list[str]]:
     """Each face's subject number, and the names that the store does not have yet."""

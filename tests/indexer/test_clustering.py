@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from facebits_core.errors import InputError
 from facebits_core.keys import Key
 from facebits_embedder.embedder import Embedder
-from facebits_indexer.bit_sums import BitSums
+from facebits_indexer.clusters.bit_sums import BitSums
 from facebits_indexer.cluster_scores import bcubed_f, pairwise_f
-from facebits_indexer.clustering import cluster_codes
+from facebits_indexer.clusters.grouping import cluster_codes
 from tests.oracle import KINDS, awkward_codes, hamming
 from tests.people import Crowd
 

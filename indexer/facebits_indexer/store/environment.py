@@ -4,6 +4,7 @@ import ctypes
 import json
 import mmap
 import os
+from collections.abc import Callable
 from dataclasses import astuple
 from pathlib import Path
 from types import TracebackType
@@ -20,12 +21,23 @@ from facebits_core.keys import KeyLabel
 from facebits_indexer import texts
 from facebits_indexer.store.columns import WINDOW, ArrayColumn, TextColumn
 from facebits_indexer.store.records import DamageError, seal, unseal
+from facebits_indexer.store.windows import Windows
 
 DATA_FILE = "data.mdb"
 NO_SUBJECT = -1
 _MAX_ROWS = 2**31 - 1
 _NOTES_WINDOW = 256  # rows; metadata can be long, and a record is checked whole to read one row
-_TABLES = ("facts", "codes", "ids", "subjects", "subject_names", "metadata", "origins", "removed")
+_TABLES = (
+    "facts",
+    "codes",
+    "ids",
+    "subjects",
+    "subject_names",
+    "metadata",
+    "origins",
+    "removed",
+    "clusters",
+)
 
 
 class Settings(NamedTuple):
@@ -89,6 +101,7 @@ class Store:
                 self.put_fact(txn, "counts", Counts()._asdict())
                 self.put_fact(txn, "indexes", {})
                 self.put_fact(txn, "survey", None)
+                self.put_fact(txn, "clusters", None)
                 txn.put(b"embedder", seal(new[1]), db=self._facts)
         with self.reading() as txn:
             self.settings = Settings(**self.fact(txn, "settings"))
@@ -99,6 +112,7 @@ class Store:
         self.metadata = TextColumn(tables["metadata"], _NOTES_WINDOW)
         self.origins = TextColumn(tables["origins"], _NOTES_WINDOW)
         self.removed = ArrayColumn(tables["removed"], "<i8")
+        self.clusters = Windows(tables["clusters"], 3)
 
     def reading(self) -> "_Transaction":
         return _Transaction(self, self._env, False)
@@ -124,9 +138,16 @@ class Store:
         with self.reading() as txn:
             return bytes(unseal(txn.get(b"embedder", db=self._facts)))
 
-    def append(self, batch: Batch | None, removed: Rows) -> None:
-        """Add the faces and mark the rows as removed, all or nothing."""
+    def append(
+        self,
+        batch: Batch | None,
+        removed: Rows,
+        also: Callable[[lmdb.Transaction], None] | None = None,
+    ) -> None:
+        """Add the faces, mark the rows as removed and do `also`, all or nothing."""
         with self.writing() as txn:
+            if also is not None:
+                also(txn)
             rows, removals, names = Counts(**self.fact(txn, "counts"))
             self.removed.append(txn, removals, removed)
             if batch is not None:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from facebits_core.arrays import Flags, Rows
 from facebits_embedder.compiled import kernel
-from facebits_indexer.bit_sums import BitSums
+from facebits_indexer.clusters.bit_sums import BitSums
 
 Floats: TypeAlias = NDArray[np.float64]
 

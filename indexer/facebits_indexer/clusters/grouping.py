@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from facebits_core.arrays import Codes, Rows
 from facebits_embedder.calibration import Strangers
-from facebits_indexer.bit_sums import BitSums
-from facebits_indexer.linkage import Links, Verdict, agglomerate, links_between
-from facebits_indexer.merge_rule import MergeRule
+from facebits_indexer.clusters.bit_sums import BitSums
+from facebits_indexer.clusters.linkage import Links, Verdict, agglomerate, links_between
+from facebits_indexer.clusters.merge_rule import MergeRule
 from facebits_indexer.scan import nearest_among
 
 _NEIGHBOURS = 20

@@ -4,8 +4,8 @@ import numpy as np
 
 from facebits_core.arrays import Codes, Rows
 from facebits_embedder.calibration import Strangers, bulk_of
-from facebits_indexer.bit_sums import BitSums
-from facebits_indexer.linkage import Floats, Links, Verdict
+from facebits_indexer.clusters.bit_sums import BitSums
+from facebits_indexer.clusters.linkage import Floats, Links, Verdict
 from facebits_indexer.scan import nearest_among
 
 _PRIOR_PEOPLE = 30  # the embedder's calibration weighs as much as this many of the gallery's people
