@@ -28,6 +28,7 @@ class Batch:
     subjects: list[str | None] | None = None
     origins: list[Origin] | None = None
     remarks: list[Remark] = field(default_factory=list)
+    metadata: list[dict[str, Any] | None] | None = None
 
     def codes(self, embedder: Embedder) -> Codes:
         if self.values.dtype.kind == "f":

@@ -1,0 +1,81 @@
+"""Some rows of a table, column by column."""
+
+import math
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import msgspec
+import pyarrow as pa
+
+# JSON's values stay Python's, since Arrow would force one type on them.
+Column: TypeAlias = "pa.Array[Any] | list[Any]"
+
+METADATA = "metadata"
+_EXACT_FLOAT = 2**53
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Chunk:
+    places: Sequence[int]  # each row's line, or its number in a file that has no lines
+    columns: dict[str, Column]  # by their names as typed
+    faults: dict[int, str] = field(default_factory=dict)  # by row; reading a column adds to them
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def column(self, name: str) -> Column:
+        found = (cells for typed, cells in self.columns.items() if typed.lower() == name)
+        return next(found, None) or [None] * len(self)
+
+    def texts(self, name: str) -> list[str | None]:
+        """A whole number is its digits."""
+        cells = python_cells(self.column(name))
+        if not set(map(type, cells)) <= {str, type(None)}:
+            cells = [self._text(row, name, cell) for row, cell in enumerate(cells)]
+        return [cell or None for cell in cells] if "" in cells else cells
+
+    def metadata(self, used: Collection[str]) -> list[dict[str, Any] | None] | None:
+        """The cells of the columns not `used`, as JSON's types. None if there are no such cells."""
+        faces: list[dict[str, Any] | None] = [None] * len(self)
+        for typed, column in self.columns.items():
+            if typed.lower() in used or getattr(column, "null_count", 0) == len(self):
+                continue
+            nested, cells = typed.lower() == METADATA, python_cells(column)
+            if not isinstance(column, list) and column.type != pa.string():
+                cells = msgspec.to_builtins(cells)  # bytes, decimals and dates become text
+            for row, cell in enumerate(cells):
+                if cell is None or cell == "" or (type(cell) is float and math.isnan(cell)):
+                    continue
+                if not nested or (fields := _as_object(cell)) is None:
+                    fields = {typed: cell}
+                faces[row] = fields if (earlier := faces[row]) is None else earlier | fields
+        return faces if any(faces) else None
+
+    def _text(self, row: int, name: str, cell: object) -> str | None:
+        if cell is None or isinstance(cell, str):
+            return cell
+        if type(cell) is int:
+            return str(cell)
+        if type(cell) is float:  # as pandas makes of whole numbers with a gap among them
+            if math.isnan(cell):
+                return None
+            if cell.is_integer() and abs(cell) < _EXACT_FLOAT:
+                return str(int(cell))
+        if type(cell) is bytes:
+            with suppress(UnicodeDecodeError):
+                return cell.decode()
+        self.faults.setdefault(row, f"its {name} is neither text nor a whole number.")
+        return None
+
+
+def python_cells(column: Column) -> list[Any]:
+    return column if isinstance(column, list) else column.to_pylist()
+
+
+def _as_object(cell: object) -> dict[str, Any] | None:
+    if isinstance(cell, str):
+        with suppress(msgspec.DecodeError, RecursionError):
+            cell = msgspec.json.decode(cell)
+    return cell if isinstance(cell, dict) else None
