@@ -45,10 +45,7 @@ def census_of(snapshot: Snapshot, scale: Scale, threads: int) -> Census:
     changes = snapshot.rows + snapshot.moment.counts.removed
 
     def take(checkpoint: Checkpoint, threads: int) -> Census:
-        survey = snapshot.generation.surveys.get(
-            checkpoint, partial(survey_at, snapshot, checkpoint, threads)
-        )
-        sample = _sample(snapshot, survey, scale)
+        sample = _sample(snapshot, _survey(snapshot, checkpoint, threads), scale)
         evidence = sample, scale.strangers, scale.steps
         curve = false_matches(*evidence)
         return Census(sample.size, curve, one_to_one(*evidence, curve), changes)
@@ -59,6 +56,24 @@ def census_of(snapshot: Snapshot, scale: Scale, threads: int) -> Census:
     if coming != due and changes > census.taken_after:  # the gallery grows while it is searched
         censuses.prepare((coming, scale.rescored), partial(take, coming, 1))
     return census
+
+
+def false_match_rates(snapshot: Snapshot, scale: Scale, threads: int) -> Curve:
+    """For each distance, the chance that two strangers are within it.
+
+    Unlike a census, it does not take two subjects to be two people.
+    """
+    sample = _sample(snapshot, _survey(snapshot, _checkpoints(snapshot)[0], threads), scale)
+    doubted = sample.nearest._replace(unlabelled=np.ones_like(sample.nearest.unlabelled))
+    curve = false_matches(sample._replace(nearest=doubted), scale.strangers, scale.steps)
+    rates: Curve = np.exp(curve) / sample.size
+    return rates
+
+
+def _survey(snapshot: Snapshot, checkpoint: Checkpoint, threads: int) -> Survey:
+    taking = partial(survey_at, snapshot, checkpoint, threads)
+    survey: Survey = snapshot.generation.surveys.get(checkpoint, taking)
+    return survey
 
 
 def _checkpoints(snapshot: Snapshot) -> tuple[Checkpoint, Checkpoint]:

@@ -9,15 +9,18 @@ from numpy.typing import ArrayLike
 
 from facebits_core import inputs, limits
 from facebits_core.arrays import Codes
+from facebits_core.duplicate_kinds import CONFIDENCE, as_kinds
 from facebits_core.errors import InputError
 from facebits_core.filters import Filter
 from facebits_core.forms import Embedded, claims, given, given_photo
 from facebits_core.grouping import MIN_FACES, as_cluster_id, as_cluster_ids, as_grouping
 from facebits_core.keys import Key, KeyChange, KeyLabel, Protected, as_key, key_and_label
+from facebits_core.ledger import Ledger
 from facebits_core.progress import Listener, watching
 from facebits_core.results import (
     Added,
     Clusters,
+    Duplicate,
     Face,
     GalleryInfo,
     GroupPhoto,
@@ -29,10 +32,11 @@ from facebits_core.results import (
     Verification,
 )
 from facebits_embedder.embedder import Embedder
-from facebits_indexer import indexes, operations, texts, verification, writing
+from facebits_indexer import indexes, operations, rewriting, texts, verification, writing
 from facebits_indexer import subjects as people
 from facebits_indexer.clusters import editing, running
 from facebits_indexer.handle import Handle
+from facebits_indexer.ledger.stored import StoredLedger
 from facebits_indexer.scan.planes import marked
 from facebits_indexer.searching import Searcher
 from facebits_indexer.selection import select
@@ -99,6 +103,11 @@ class Gallery:
     def embedder(self) -> Embedder:
         return self._handle.generation().embedder
 
+    @property
+    def ledger(self) -> Ledger:
+        """What `facebits.index` remembers of the photos that it has read."""
+        return StoredLedger(self._handle)
+
     def add(
         self,
         ids: inputs.Names,
@@ -110,10 +119,15 @@ class Gallery:
         subjects: inputs.Subjects | None = None,
         metadata: inputs.Metadata | None = None,
         origins: Iterable[Origin | None] | None = None,
+        replace: bool = True,
     ) -> Added:
-        """Store the faces, all or none, before returning. A known id's face is replaced whole."""
+        """Store the faces, all or none, before returning.
+
+        A known id's face is replaced whole, or without `replace`, an `ExistsError` is raised.
+        """
         labels = writing.check_labels(ids, subjects, metadata, origins)
-        return operations.add(self._handle, labels, given(images, embeddings, codes, protected))
+        faces = given(images, embeddings, codes, protected)
+        return operations.add(self._handle, labels, faces, replace)
 
     def enrol(
         self,
@@ -293,6 +307,26 @@ class Gallery:
         with self._handle.writing() as snapshot:
             return editing.split(snapshot, listed)
 
+    def duplicates(
+        self,
+        other: "Gallery | None" = None,
+        *,
+        kinds: str | Iterable[str] | None = None,
+        confidence: float = CONFIDENCE,
+        progress: Listener | None = None,
+    ) -> list[Duplicate]:
+        """Photos and people that are there twice and subjects that are two people, surest first.
+
+        With `other`, the photos and people that are in both galleries. Nothing is changed.
+        """
+        from facebits_indexer.duplicates.listing import find  # loads SciPy
+
+        if not isinstance(other, Gallery | None):
+            raise InputError(f"other must be an open Gallery, not {type(other).__name__}.")
+        kinds, least = as_kinds(kinds, other is not None), inputs.as_share(confidence, "confidence")
+        with watching(progress):
+            return find(self._handle, None if other is None else other._handle, kinds, least)
+
     def subjects(self) -> dict[str, int]:
         """How many faces each has, sorted by name. A face with no subject is its own, by its id."""
         return people.count_faces(self._handle.snapshot())
@@ -359,7 +393,7 @@ class Gallery:
     def purge(self) -> None:
         """Rewrite the gallery, so that no file holds anything of a removed or replaced face."""
         with self._handle.writing() as snapshot:
-            writing.purge(self._handle.folder, snapshot)
+            rewriting.purge(self._handle.folder, snapshot)
         indexes.renew(self._handle.snapshot(), self._handle.threads)
 
     def rotate_key(self, key: Key | KeyChange | None) -> None:

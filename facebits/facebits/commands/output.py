@@ -6,7 +6,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from enum import IntEnum
 from itertools import repeat
 from operator import add
@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
 import click
 from rich.cells import cell_len
+
+from facebits_core.progress import Listener, Progress
 
 if TYPE_CHECKING:
     from facebits_core.results import Candidate
@@ -125,3 +127,22 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
     ) as bar:
         task = bar.add_task(label, total=total)
         yield lambda steps: bar.advance(task, steps)
+
+
+@contextmanager
+def watched() -> Iterator[Listener]:
+    """Yield a listener that shows each stage of some long work as a bar."""
+    with ExitStack() as bar:
+        shown, advance = Progress("", 0, 0), None
+
+        def show(now: Progress) -> None:
+            nonlocal shown, advance
+            if advance is None or (now.stage, now.total) != (shown.stage, shown.total):
+                bar.close()
+                label = now.stage[:1].upper() + now.stage[1:]
+                advance = bar.enter_context(progress(label, now.total or None))
+                shown = now._replace(done=0)
+            advance(now.done - shown.done)
+            shown = now
+
+        yield show

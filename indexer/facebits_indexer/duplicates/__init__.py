@@ -1,0 +1,1 @@
+"""Finding photos and people that are there twice, and subjects that are two people."""
