@@ -32,16 +32,16 @@ def align(pixels: Pixels, landmarks: Points, side: int = CROP_SIDE) -> Pixels:
     turn = np.vdot(found - found.mean(), spread) / (found.var() * len(found))
     shift = wanted.mean() - turn * found.mean()
     matrix = np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
-    return _warp(pixels, matrix, side)
+    return warp(pixels, matrix, side)
 
 
 def align_as_openface(pixels: Pixels, landmarks: Points, side: int) -> Pixels:
     """The affine map that takes three landmarks exactly to OpenFace's."""
     found, wanted = landmarks.astype(np.float32), (OPENFACE_TEMPLATE * side).astype(np.float32)
-    return _warp(pixels, np.asarray(cv2.getAffineTransform(found, wanted)), side)
+    return warp(pixels, np.asarray(cv2.getAffineTransform(found, wanted)), side)
 
 
-def _warp(pixels: Pixels, matrix: NDArray[np.float64], side: int) -> Pixels:
+def warp(pixels: Pixels, matrix: NDArray[np.float64], side: int) -> Pixels:
     """Whatever lies outside the photo is black."""
     # A warp only samples, so a large face is cut out larger and averaged down.
     scale = np.sqrt(abs(np.linalg.det(matrix[:, :2])))

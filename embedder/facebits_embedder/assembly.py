@@ -10,12 +10,13 @@ from facebits_embedder.detections import Detection
 from facebits_embedder.front_end import FrontEnd, Network
 from facebits_embedder.onnx_network import OnnxNetwork
 from facebits_embedder.quality import Judge, Spots
+from facebits_embedder.sface import SFace
 from facebits_embedder.yunet import YuNet
 
 
 def sface(folder: Path | None) -> tuple[FrontEnd, Network]:
     detector, judge, _ = _open(folder)
-    return FrontEnd(detector, judge, _align_as_arcface, judge.network.side), judge.network
+    return FrontEnd(detector, judge, None, judge.network.side), judge.network
 
 
 def dlib_resnet(folder: Path | None) -> tuple[FrontEnd, Network]:
@@ -39,7 +40,7 @@ def onnx(
 def front_end(alignment: str, side: int, folder: Path | None) -> FrontEnd:
     if alignment == "arcface":
         detector, judge, _ = _open(folder)
-        return FrontEnd(detector, judge, _align_as_arcface, side)
+        return FrontEnd(detector, judge, None if side == SFace.side else _align_as_arcface, side)
     from facebits_embedder.dlib_models import DlibLandmarks
 
     detector, judge, [points] = _open(folder, files.DLIB_68_POINTS)
@@ -49,7 +50,7 @@ def front_end(alignment: str, side: int, folder: Path | None) -> FrontEnd:
 def _open(folder: Path | None, *others: files.ModelFile) -> tuple[YuNet, Judge, list[Path]]:
     """What every front end needs, and the paths of `others`. One error names all the files."""
     yunet, weights, *paths = files.find_model_files([files.YUNET, files.SFACE, *others], folder)
-    return YuNet(yunet), Judge(OnnxNetwork(weights.read_bytes()), Spots.shipped()), paths
+    return YuNet(yunet.read_bytes()), Judge(SFace(weights.read_bytes()), Spots.shipped()), paths
 
 
 def _align_as_arcface(pixels: Pixels, face: Detection, side: int) -> Pixels:

@@ -1,6 +1,7 @@
 """Where the faces of a photo are, and which of them is the main one."""
 
 import math
+from functools import partial
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -16,14 +17,19 @@ _RIVAL_SHARE = 0.6  # of the main face's prominence, from which another face cas
 
 class Detection(NamedTuple):
     corners: Points  # top left and bottom right; they may lie outside the photo
-    landmarks: Points
+    landmarks: Points  # the eyes, the nose's tip and the mouth's corners, left to right
+    confidence: float
+    seen: float  # its side, in the pixels that the detector saw
 
     @property
     def side(self) -> float:
-        return math.sqrt(np.prod(self.corners[1] - self.corners[0]))
+        (left, top), (right, bottom) = self.corners.tolist()
+        return math.sqrt((right - left) * (bottom - top))
 
     def moved(self, scale: float, shift: float = 0) -> Self:
         """The same face in a picture that was shifted, then scaled."""
+        if scale == 1 and not shift:
+            return self
 
         def move(points: Points) -> Points:
             return (points + shift + 0.5) * scale - 0.5  # a pixel's centre is what stays put
@@ -43,16 +49,18 @@ class PoorFace(NamedTuple):
         return f"the face of {width} x {height} pixels at ({x}, {y}) is {self.reason}."
 
 
-def rank(detections: list[Detection], width: int, height: int) -> tuple[list[Detection], bool]:
+def prominence(face: Detection, width: float, height: float) -> float:
+    """Its side, discounted by its distance from the photo's centre."""
+    (left, top), (right, bottom) = face.corners.tolist()
+    off_centre = math.hypot((left + right) / width - 1, (top + bottom) / height - 1) / 2
+    return face.side * math.exp(-0.5 * (off_centre / _CENTRE_WIDTH) ** 2)
+
+
+def rank(detections: list[Detection], width: float, height: float) -> tuple[list[Detection], bool]:
     """Put large and central faces first, and tell whether the first has a close rival."""
-
-    def prominence(face: Detection) -> float:
-        off_centre = math.hypot(*(face.corners.mean(axis=0) / (width, height) - 0.5))
-        return face.side * math.exp(-0.5 * (off_centre / _CENTRE_WIDTH) ** 2)
-
-    ranked = sorted(detections, key=prominence, reverse=True)
-    doubtful = len(ranked) > 1 and prominence(ranked[1]) > _RIVAL_SHARE * prominence(ranked[0])
-    return ranked, doubtful
+    score = partial(prominence, width=width, height=height)
+    ranked = sorted(detections, key=score, reverse=True)
+    return ranked, len(ranked) > 1 and score(ranked[1]) > _RIVAL_SHARE * score(ranked[0])
 
 
 def merge(preferred: list[Detection], others: list[Detection]) -> list[Detection]:

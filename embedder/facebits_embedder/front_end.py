@@ -1,7 +1,5 @@
 """From a photo to the aligned crops of its faces."""
 
-import functools
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias
@@ -10,10 +8,11 @@ from facebits_core.arrays import Embeddings
 from facebits_core.inputs import Photo
 from facebits_core.results import Box
 from facebits_embedder.alignment import CROP_SIDE
-from facebits_embedder.decoding import Picture, Pixels, decode
+from facebits_embedder.decoding import Pixels
 from facebits_embedder.detections import Detection, PoorFace, rank
-from facebits_embedder.quality import Judge
-from facebits_embedder.yunet import FINE_SIDE, YuNet
+from facebits_embedder.quality import Judge, Usable
+from facebits_embedder.views import Views
+from facebits_embedder.yunet import YuNet
 
 Align: TypeAlias = Callable[[Pixels, Detection, int], Pixels]  # to a crop of that side
 
@@ -39,37 +38,39 @@ class Crops(NamedTuple):
 class FrontEnd:
     detector: YuNet
     judge: Judge
-    align: Align
+    align: Align | None  # None: the judge's own crop will do
     side: int
 
     def cut(self, photo: Photo, all_faces: bool) -> Crops:
-        picture = decode(photo, FINE_SIDE)
-        height, width = picture.pixels.shape[:2]
-        faces, doubtful = rank(self.detector.detect(picture.pixels), width, height)
-
-        @functools.cache
-        def in_full() -> Picture:
-            """A small face needs the detail that decoding for detection left out."""
-            if picture.reduction == 1:
-                return picture
-            return decode(photo, math.ceil(max(width, height) * picture.reduction))
+        views = Views(photo)
+        faces, doubtful = rank(self.detector.detect(views, all_faces), views.width, views.height)
+        faces = faces if all_faces else faces[:1]
+        # The smallest first, since the view that it needs serves the others too.
+        by_size = sorted(range(len(faces)), key=lambda place: faces[place].side)
+        examined = {place: self._examine(views, faces[place]) for place in by_size}
 
         found = Crops([], [], [], doubtful, [])
-        for place, face in enumerate(faces if all_faces else faces[:1]):
-            source = picture if face.side >= max(self.side, CROP_SIDE) else in_full()
-            moved = face.moved(picture.reduction / source.reduction)
-            verdict = self.judge.examine(source, moved)
+        for place, (face, verdict) in sorted(examined.items()):
             if isinstance(verdict, str):
-                found.turned_away.append(PoorFace(_box(face, picture), verdict, main=place == 0))
+                found.turned_away.append(PoorFace(_box(face, views), verdict, main=place == 0))
                 continue
-            found.judged.append(verdict)
-            found.crops.append(self.align(source.pixels, moved, self.side))
-            found.boxes.append(_box(face, picture))
+            found.crops.append(verdict.crop)
+            found.judged.append(verdict.embedding)
+            found.boxes.append(_box(face, views))
         return found
 
+    def _examine(self, views: Views, face: Detection) -> tuple[Detection, Usable | str]:
+        picture = views.finer_than(face.side / max(self.side, CROP_SIDE))
+        face = self.detector.refine(picture, face)
+        inside = face.moved(1 / picture.reduction)
+        verdict = self.judge.examine(picture, inside)
+        if self.align is not None and isinstance(verdict, Usable):
+            verdict = verdict._replace(crop=self.align(picture.pixels, inside, self.side))
+        return face, verdict
 
-def _box(face: Detection, picture: Picture) -> Box:
-    height, width = picture.pixels.shape[:2]
-    corners = face.corners.clip(0, (width, height)) * picture.reduction
-    left, top, right, bottom = corners.round().astype(int).ravel().tolist()
+
+def _box(face: Detection, views: Views) -> Box:
+    limits = (views.width, views.height) * 2
+    corners = zip(face.corners.ravel().tolist(), limits, strict=True)
+    left, top, right, bottom = (round(min(max(at, 0), limit)) for at, limit in corners)
     return Box(left, top, right - left, bottom - top)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError, Message
 
 from facebits_core.errors import InputError
+from facebits_embedder.onnx_schema import parse_model
 
 _USUAL_SIDE = 112  # where the file leaves it open
 _SIDES = range(16, 513)
@@ -67,7 +67,7 @@ class Graph(NamedTuple):
 def read_graph(content: bytes) -> Graph:
     """Errors leave it to the caller to say which file it was."""
     try:
-        model = _model_class().FromString(content)
+        model = parse_model(content)
     except DecodeError:
         raise InputError("it is not an ONNX file, or is cut short.") from None
     graph = model.graph
@@ -136,19 +136,3 @@ def _parts(message: Message) -> Iterator[Message]:
         if field.message_type:
             for part in value if field.is_repeated else [value]:
                 yield from _parts(part)
-
-
-def _model_class() -> Any:
-    field_type = descriptor_pb2.FieldDescriptorProto
-    schema = descriptor_pb2.FileDescriptorProto(name="onnx_subset.proto")
-    for message, fields in _SCHEMA.items():
-        described = schema.message_type.add(name=message)
-        for name, number, kind in fields:
-            field = described.field.add(name=name, number=number)
-            if isinstance(kind, list):
-                field.label, [kind] = field_type.LABEL_REPEATED, kind
-            if kind in _SCHEMA:
-                field.type_name = kind
-            else:
-                field.type = field_type.Type.Value(f"TYPE_{kind.upper()}")
-    return message_factory.GetMessages([schema])["Model"]

@@ -1,4 +1,4 @@
-"""SFace, ArcFace and their kin: ONNX networks from aligned crops to embeddings, on OpenCV."""
+"""ArcFace and its kin: users' ONNX networks from aligned crops to embeddings, on OpenCV."""
 
 import cv2
 import numpy as np

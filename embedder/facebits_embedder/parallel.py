@@ -26,15 +26,18 @@ def attempt_each(
 
 
 def map_ahead(
-    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int
+    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int, ahead: int = 16
 ) -> Iterator[_Result]:
-    """`map` on threads, only a little ahead of the reader, who may stop at any time."""
+    """`map` on threads, each some items `ahead` of the reader, who may stop at any time.
+
+    The default is enough that one huge photo idles no thread.
+    """
     pool = ThreadPoolExecutor(threads, "facebits-photos")
     pending: deque[Future[_Result]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > 16 * threads:  # enough that one huge photo idles no thread
+            if len(pending) > ahead * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

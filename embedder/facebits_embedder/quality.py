@@ -15,7 +15,7 @@ from facebits_embedder import embedder_file
 from facebits_embedder.alignment import align
 from facebits_embedder.decoding import Picture, Pixels
 from facebits_embedder.detections import Detection
-from facebits_embedder.onnx_network import OnnxNetwork
+from facebits_embedder.sface import SFace
 
 SPOTS_FILE = Path(__file__).with_name("poor_faces.safetensors")
 LEAST_SIDE = 24  # pixels of the photo, as the geometric mean of a box's sides
@@ -38,6 +38,9 @@ _FINE = [  # by direction, since a shaken camera wipes out the detail along one 
     (abs(_WAVES) >= 8) & (abs(_WAVES) < 16) & (abs(np.sin(np.angle(_WAVES) - angle)) < 0.35)
     for angle in np.radians(np.arange(0, 180, 15))
 ]
+_USED = np.flatnonzero(np.any([_COARSE, *_FINE], axis=0))
+_BAND_MEANS = np.array([band.ravel()[_USED] / band.sum() for band in (_COARSE, *_FINE)])
+_WINDOW_MEAN, _WINDOW_NORM = _WINDOW.ravel() / _WINDOW.sum(), np.linalg.norm(_WINDOW)
 
 
 class Spots(NamedTuple):
@@ -62,19 +65,24 @@ class Spots(NamedTuple):
         return self.reasons[likeness.argmax()] if likeness.max() > _MOST_LIKENESS else None
 
 
+class Usable(NamedTuple):
+    crop: Pixels
+    embedding: Embeddings  # SFace's
+
+
 class Judge(NamedTuple):
-    network: OnnxNetwork  # SFace
+    network: SFace
     spots: Spots
 
-    def examine(self, picture: Picture, face: Detection) -> Embeddings | str:
-        """SFace's embedding of a usable face, or else the reason to turn it away."""
+    def examine(self, picture: Picture, face: Detection) -> Usable | str:
+        """Text is the reason to turn the face away."""
         if face.side * picture.reduction < LEAST_SIDE:
             return TOO_SMALL
         crop = align(picture.pixels, face.landmarks)
         if fault := fault_of_crop(crop):
             return fault
         embedding = self.network.embed(crop)
-        return self.spots.fault(embedding) or embedding
+        return self.spots.fault(embedding) or Usable(crop, embedding)
 
 
 def fault_of_crop(crop: Pixels) -> str | None:
@@ -88,8 +96,6 @@ def fault_of_crop(crop: Pixels) -> str | None:
 def measure(crop: Pixels) -> tuple[float, float]:
     """The contrast, and the power of features as fine as a nostril over that of broad shading."""
     grey = cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY)[_INNER_FACE]
-    shades = (grey - np.average(grey, weights=_WINDOW)) * _WINDOW
-    power = np.abs(np.fft.rfft2(shades)) ** 2
-    contrast = np.linalg.norm(shades) / np.linalg.norm(_WINDOW)
-    fine = min(power[direction].mean() for direction in _FINE)
-    return float(contrast), float(fine / (power[_COARSE].mean() + 1))
+    shades = (grey - grey.ravel() @ _WINDOW_MEAN) * _WINDOW
+    coarse, *fine = (_BAND_MEANS @ abs(np.fft.rfft2(shades).ravel()[_USED]) ** 2).tolist()
+    return float(np.linalg.norm(shades) / _WINDOW_NORM), min(fine) / (coarse + 1)

@@ -1,65 +1,90 @@
-"""Finding faces with YuNet, which sees those of about 10 to 300 pixels."""
+"""Finding faces of any size with YuNet, which sees those of about 12 to 300 pixels.
 
-from pathlib import Path
+Detections are in pixels of the photo.
+"""
 
-import cv2
+import math
+
 import numpy as np
 
-from facebits_embedder.decoding import Pixels
-from facebits_embedder.detections import Detection, merge
-from facebits_embedder.nets import NetPool
+from facebits_embedder.alignment import warp
+from facebits_embedder.decoding import Picture
+from facebits_embedder.detections import Detection, merge, prominence
+from facebits_embedder.views import Views, shrunk
+from facebits_embedder.yunet_network import YuNetNetwork
 
-FINE_SIDE = 1280  # a larger photo is scaled down to this
-_COARSE_SIDE = 320  # where a close-up's face is small enough
-_PADDED_SIDE = 128  # of a tight crop, before its margins
 _LEAST_CONFIDENCE = 0.7
-_LEAST_COARSE_FACE = 60  # pixels; the fine pass places a smaller face's landmarks better
+_LEAST_HINT = 0.4  # the confidence from which a speck is worth a closer look
+
+# The photo's size for each look, in pixels.
+_COARSE_SIDE = 320  # where a close-up's face is small enough
+_FINE_AREA = 1280 * 960
+_CLOSE_AREA = 2048 * 1536
+_PADDED_SIDE = 128  # of a tight crop, before its margins
+_LEAST_SIDE = 16  # a thinner strip shows no face, and would be padded to many times its size
+_WORTHWHILE = 1.25  # times the detail, for another look or another decoding
+
+# A face's side, in the pixels that the network saw.
+_SPECK = 20  # others like it are easily missed
+_SURE = 28  # none of that size is missed
+_WELL_SEEN = 64  # a smaller face's landmarks are too rough to align it on
+
 _TIGHT_SHARE = 0.7  # of the photo's shorter side, from which a face has too little around it
 
 
 class YuNet:
-    def __init__(self, weights: Path) -> None:
-        model, no_config = np.fromfile(weights, np.uint8), np.empty(0, np.uint8)
-        self._nets = NetPool(
-            lambda: cv2.FaceDetectorYN.create(
-                "onnx", model, no_config, (_COARSE_SIDE, _COARSE_SIDE), _LEAST_CONFIDENCE
-            )
-        )
+    def __init__(self, content: bytes) -> None:
+        self._network = YuNetNetwork(content)
 
-    def detect(self, pixels: Pixels) -> list[Detection]:
-        """Landmarks are the eyes, the nose's tip and the mouth's corners, left to right."""
-        fine = _shrink(pixels, FINE_SIDE)
-        faces = self._look(fine, FINE_SIDE)
-        coarse_scale = _COARSE_SIDE / max(fine.shape[:2])
-        if coarse_scale < 1:
-            coarse = self._look(fine, _COARSE_SIDE)
-            large = [face for face in coarse if face.side * coarse_scale >= _LEAST_COARSE_FACE]
-            faces = merge(large, faces)
-        if not faces or max(face.side for face in faces) > _TIGHT_SHARE * min(fine.shape[:2]):
-            faces = merge(self._look(fine, _PADDED_SIDE, margin=_PADDED_SIDE // 4), faces)
-        return [face.moved(max(pixels.shape[:2]) / max(fine.shape[:2])) for face in faces]
+    def detect(self, views: Views, all_faces: bool) -> list[Detection]:
+        """Unless `all_faces`, those that are too small to be the main one may be left out."""
+        width, height = views.width, views.height
+        coarse = shrunk(views.first, max(width, height) / _COARSE_SIDE)
+        faces = self._look(coarse)
+        most = max((prominence(face, width, height) for face in faces), default=0)
+        if coarse.reduction > 1 and (all_faces or most < _SURE * coarse.reduction):
+            sure = [face for face in faces if face.seen >= _SURE]
+            faces = merge(sure, self._search(views, alone=not sure))
+        if not faces or max(face.side for face in faces) > _TIGHT_SHARE * min(width, height):
+            tiny = shrunk(coarse, max(width, height) / _PADDED_SIDE)
+            faces = merge(self._look(tiny, margin=_PADDED_SIDE // 4), faces)
+        return faces
 
-    def _look(self, pixels: Pixels, side: int, margin: int = 0) -> list[Detection]:
-        small = _shrink(pixels, side)
-        padded = np.pad(cv2.cvtColor(small, cv2.COLOR_RGB2BGR), [(margin, margin)] * 2 + [(0, 0)])
-        with self._nets.borrow() as net:
-            net.setInputSize((padded.shape[1], padded.shape[0]))
-            _, found = net.detect(padded)
-        scale = max(pixels.shape[:2]) / max(small.shape[:2])
-        rows = np.empty((0, 15)) if found is None else found.astype(np.float64)
-        return [
-            Detection(
-                corners=np.array([row[:2], row[:2] + row[2:4]]),
-                landmarks=row[4:14].reshape(5, 2),
-            ).moved(scale, -margin)
-            for row in rows
-        ]
+    def refine(self, picture: Picture, face: Detection) -> Detection:
+        """Look again at a face that was seen small, if the picture shows it better."""
+        inside = face.moved(1 / picture.reduction)
+        if face.seen >= _WELL_SEEN or inside.side < _WORTHWHILE * face.seen:
+            return face
+        zoom = _WELL_SEEN / inside.side
+        shift = _WELL_SEEN - zoom * inside.corners.mean(axis=0)
+        patch = warp(picture.pixels, np.column_stack([zoom * np.eye(2), shift]), 2 * _WELL_SEEN)
+        for found in self._network.faces(patch, _LEAST_HINT):
+            if math.dist(found.corners.mean(axis=0), [_WELL_SEEN] * 2) < _WELL_SEEN / 3:
+                corners, landmarks = ((points - shift) / zoom for points in found[:2])
+                return found._replace(corners=corners, landmarks=landmarks).moved(picture.reduction)
+        return face
 
+    def _search(self, views: Views, alone: bool) -> list[Detection]:
+        """The small faces. `alone` means that there is no large one."""
+        area = views.width * views.height
+        fine = shrunk(views.first, math.sqrt(area / _FINE_AREA))
+        hints = self._look(fine, _LEAST_HINT)
+        faces = [face for face in hints if face.confidence >= _LEAST_CONFIDENCE]
+        closer = max(1, math.sqrt(area / _CLOSE_AREA))
+        unsure = (alone and not faces) or any(face.seen < _SPECK for face in hints)
+        if unsure and fine.reduction >= _WORTHWHILE * closer:
+            close = shrunk(views.finer_than(_WORTHWHILE * closer), closer)
+            sure = [face for face in faces if face.seen >= _SURE]
+            return merge(merge(sure, self._look(close)), faces)
+        return faces
 
-def _shrink(pixels: Pixels, side: int) -> Pixels:
-    height, width = pixels.shape[:2]
-    scale = side / max(width, height)
-    if scale >= 1:
-        return pixels
-    size = max(1, round(width * scale)), max(1, round(height * scale))
-    return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
+    def _look(
+        self, picture: Picture, confidence: float = _LEAST_CONFIDENCE, margin: int = 0
+    ) -> list[Detection]:
+        pixels = picture.pixels
+        if min(pixels.shape[:2]) < _LEAST_SIDE:
+            return []
+        if margin:
+            pixels = np.pad(pixels, [(margin, margin)] * 2 + [(0, 0)])
+        faces = self._network.faces(pixels, confidence)
+        return [face.moved(picture.reduction, -margin) for face in faces]

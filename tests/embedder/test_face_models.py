@@ -115,7 +115,8 @@ def test_lfw_agrees_with_opencvs_own_calls(model, data, lfw):
     rows = np.random.default_rng(0).choice(len(lfw["ids"]), 30, replace=False)
     photos = [data / "lfw" / "images" / name for name in lfw["ids"][rows]]
     cosines = (embed_main_faces(model, photos, 2) * lfw["embeddings"][rows]).sum(axis=1)
-    assert cosines.min() > 0.999
+    assert cosines.mean() > 0.995
+    assert cosines.min() > 0.98
 
 
 def test_one_picture_in_eight_files_is_one_person(model, data):

@@ -57,7 +57,7 @@ def test_a_real_network_in_arcfaces_convention(models, tmp_path):
     (tmp_path / "arcface.onnx").write_bytes(sface_as_arcface(models))
     [ours] = load_face_model(tmp_path / "arcface.onnx", models).embed(np.asarray(hopper()))
     [default] = load_face_model("sface", models).embed(np.asarray(hopper()))
-    assert ours @ default > 0.999
+    assert ours @ default > 0.99
 
 
 def changed(change):

@@ -19,6 +19,7 @@ from facebits_embedder.detections import rank
 from facebits_embedder.face_models import FaceModel, load_face_model
 from facebits_embedder.frame import unit_rows
 from facebits_embedder.parallel import map_ahead
+from facebits_embedder.views import Views
 
 _PEOPLE = 150  # who they are averages out long before
 _LEAST_FOUND = 10
@@ -98,7 +99,8 @@ def embed_unjudged(model: FaceModel, pictures: list[Pixels], spoil: Spoil) -> Em
 
     def embed(picture: Pixels) -> list[Embeddings]:
         pixels = spoil(picture)
-        faces, _ = rank(model.front_end.detector.detect(pixels), *pixels.shape[1::-1])
+        views = Views(pixels)
+        faces, _ = rank(model.front_end.detector.detect(views, False), views.width, views.height)
         return [model.network.embed(align(pixels, face.landmarks)) for face in faces[:1]]
 
     rows = [row for found in map_ahead(embed, pictures, limits.THREADS) for row in found]
