@@ -3,6 +3,8 @@
 import io
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TypeAlias
@@ -57,9 +59,21 @@ def decode(photo: Photo, least_side: int) -> Picture:
     if isinstance(photo, np.ndarray):
         _check_size(photo.shape[1], photo.shape[0])
         return Picture(np.ascontiguousarray(photo), 1)
+    with _reading(photo) as file:
+        return _decode_file(file, least_side)
+
+
+def size_of(photo: Path) -> tuple[int, int]:
+    """From the header alone, so not turned upright. What is no photo is refused as by `decode`."""
+    with _reading(photo) as file, Image.open(file, formats=_FORMATS) as image:
+        return image.size
+
+
+@contextmanager
+def _reading(photo: str | os.PathLike[str] | bytes) -> Iterator[BinaryIO]:
     with _open(photo) as file:
         try:
-            return _decode_file(file, least_side)
+            yield file
         except FacebitsError:
             raise
         except Image.DecompressionBombError:
