@@ -19,8 +19,16 @@ class PhotoError(InputError):
     """A photo cannot be read, or shows no face."""
 
 
+class UnreadPhotoError(PhotoError):
+    """A photo may well be sound, but cannot be read here and now."""
+
+
 class LimitError(InputError):
     """An input is past one of the limits in `facebits_core.limits`."""
+
+
+class QuotaError(LimitError):
+    """A server's tenant has no room for this. Nothing was changed."""
 
 
 class NotFoundError(FacebitsError, LookupError):
@@ -43,6 +51,14 @@ class WrongKeyError(FacebitsError):
     """The gallery's key is needed and was not given, or another key was."""
 
 
+class TokenError(FacebitsError):
+    """A server needs a token, and was given none or one that is not valid."""
+
+
+class DeniedError(FacebitsError):
+    """The token's scope does not allow the call."""
+
+
 class StateError(FacebitsError):
     """The call is well formed, but the gallery is not in a state to answer it."""
 
@@ -53,3 +69,7 @@ class StorageError(FacebitsError):
 
 class UnavailableError(FacebitsError):
     """A face model, an optional package or a server cannot be reached."""
+
+
+class BusyError(UnavailableError):
+    """A server is overloaded, or its tenant is past its rate limit. Nothing was done: try again."""

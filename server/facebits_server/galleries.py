@@ -1,77 +1,140 @@
-"""The galleries in a server's root folder, by name."""
+"""One tenant's galleries, by name. Nothing else turns a name into a path."""
 
-import re
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-from facebits_core.errors import FacebitsError, InputError
+from facebits_core.errors import NotFoundError, StateError, StorageError, TokenError
 from facebits_core.keys import Key, KeyLabel
 from facebits_embedder.embedder import Embedder
+from facebits_indexer.allowance import allowing
 from facebits_indexer.gallery import Gallery, is_gallery
+from facebits_server.folders import erase_gallery, gallery_names, gallery_path
+from facebits_server.key_files import KeyFiles
+from facebits_server.lease import Lease
+from facebits_server.quotas import Ledger, Usage
+from facebits_server.shelf import Loaded, Shelf
 
-_NAME = re.compile(r"(?!\.)[^/\\\x00-\x1f\x7f\ud800-\udfff]+")
-_MAX_NAME_BYTES = 200  # file systems allow 255
-_KEPT_LOADED = 64
+REMOVED = "The token is no longer valid."
+
+
+class Common(NamedTuple):
+    """What all tenants share."""
+
+    shelf: Shelf
+    models: Path | None
+    threads: int | None
 
 
 class Galleries:
-    """Every call gets a handle of its own, so that a key lives no longer than its call."""
-
-    def __init__(self, root: Path, models: Path | None, threads: int | None) -> None:
-        self.root = root
-        self._models = models
-        self._threads = threads
-        # Keyless handles, least recently used first. They keep the state that handles share loaded.
-        self._loaded: dict[Path, Gallery] = {}
-        self._lock = threading.Lock()
+    def __init__(
+        self, folder: Path, lease: Lease, ledger: Ledger, keys: KeyFiles, common: Common
+    ) -> None:
+        self.folder, self.lease, self.ledger, self.keys = folder, lease, ledger, keys
+        self.closed = False
+        self._shelf, self._models, self._threads = common
 
     def names(self) -> list[str]:
-        paths = self.root.iterdir()
-        return sorted(path.name for path in paths if _is_name(path.name) and is_gallery(path))
+        with self.lease:
+            return gallery_names(self.folder)
 
     def create(
         self, name: str, embedder: Embedder | None, key: Key | KeyLabel | None, bits: int | None
     ) -> None:
-        Gallery.create(self._path(name), embedder, key, bits=bits).close()
+        path = gallery_path(self.folder, name)
+        if key is None and self.keys.paths:
+            key = self.keys.key([*self.keys.paths][-1])
+            if key is None:
+                raise StateError("The server cannot read the tenant's key file. Its log says why.")
+        needed = Usage()
+        if not is_gallery(path):  # or the refusal is for that, whatever the quota
+            stored = embedder or (Embedder.default() if bits is None else Embedder.default(bits))
+            needed = Usage(galleries=1, disk_bytes=len(stored.to_bytes()))
+        with self.lease, self.ledger.growing(name, needed):
+            Gallery.create(path, embedder, key, bits=bits).close()
+        self.ledger.recount(name)
+
+    def delete(self, name: str) -> None:
+        with self.lease, self._explaining_absence(name):
+            path = self._existing(name)
+            try:
+                erase_gallery(path)
+            finally:
+                self._shelf.drop(self.lease, name)
+                self.ledger.recount(name)
 
     @contextmanager
-    def open(self, name: str, key: Key | None) -> Iterator[Gallery]:
-        path = self._path(name)
-        with ExitStack() as stack:
+    def reading(self, name: str, key: Key | None) -> Iterator[Gallery]:
+        """Calls that send no key share a handle. A key that is sent lives only as long as this."""
+        with self.lease, self._explaining_absence(name):
+            loaded = self._load(name)
+            if key is not None:
+                with self._open(loaded, key) as gallery:
+                    yield gallery
+                return
+            key = self._own_key(loaded)
+            fingerprint = None if key is None else key.fingerprint
+            if (shared := loaded.shared.get(fingerprint)) is None:
+                shared = self._open(loaded, key)
+                loaded.shared = {fingerprint: shared}
+            yield shared
+
+    @contextmanager
+    def writing(self, name: str, key: Key | None) -> Iterator[Gallery]:
+        """A handle of the call's own, since a rotation changes its key. Quotas apply."""
+
+        def claim(faces: int, disk_bytes: int) -> AbstractContextManager[None]:
+            return self.ledger.growing(name, Usage(faces=faces, disk_bytes=disk_bytes))
+
+        with self.lease, self._explaining_absence(name):
+            loaded = self._load(name)
             try:
-                opened = Gallery.open(path, key, models=self._models, threads=self._threads)
-                yield stack.enter_context(opened)
+                with self._open(loaded, key or self._own_key(loaded)) as gallery, allowing(claim):
+                    yield gallery
             finally:
-                self._keep_loaded(path)
+                self.ledger.recount(name)
+                if not loaded.is_current():
+                    self._shelf.drop(self.lease, name)
+
+    def own_key(self, name: str) -> Key | None:
+        """The one from the tenant's key file, if the gallery is under it."""
+        with self.lease:
+            return self._own_key(self._load(name))
 
     def close(self) -> None:
-        self._loaded.clear()
+        self.closed = True
+        self._shelf.drop_all(self.lease)
 
-    def _keep_loaded(self, path: Path) -> None:
-        with self._lock:
-            kept = self._loaded.get(path)
+    def _load(self, name: str) -> Loaded:
+        loaded = self._shelf.get(self.lease, name) or self._shelf.put(
+            name, Loaded(self._existing(name), self.lease)
+        )
+        if self.closed:  # checked last, so that nothing stays on the shelf
+            self._shelf.drop(self.lease, name)
+            raise TokenError(REMOVED)
+        return loaded
+
+    def _open(self, loaded: Loaded, key: Key | None) -> Gallery:
+        path = loaded.handle.folder.path
+        return Gallery.open(path, key, models=self._models, threads=self._threads)
+
+    def _own_key(self, loaded: Loaded) -> Key | None:
+        if not self.keys.paths:
+            return None
+        return self.keys.key(loaded.handle.generation().store.settings.key_fingerprint)
+
+    def _existing(self, name: str) -> Path:
+        path = gallery_path(self.folder, name)
+        if not is_gallery(path):
+            raise NotFoundError(f'There is no gallery "{name}".') from None
+        return path
+
+    @contextmanager
+    def _explaining_absence(self, name: str) -> Iterator[None]:
+        """A gallery that is deleted during a call fails it in many ways."""
         try:
-            kept = Gallery.open(path) if kept is None else kept
-            len(kept)  # after a purge, this moves it to the new files and lets go of the old
-        except FacebitsError:  # the gallery is gone or damaged
-            kept = None
-        with self._lock:
-            self._loaded.pop(path, None)
-            if kept is not None:
-                self._loaded[path] = kept
-            if len(self._loaded) > _KEPT_LOADED:
-                del self._loaded[next(iter(self._loaded))]
-
-    def _path(self, name: str) -> Path:
-        if not _is_name(name):
-            raise InputError(
-                f"{name[:_MAX_NAME_BYTES]!r} cannot name a gallery. A name has 1 to "
-                f"{_MAX_NAME_BYTES} bytes, no slash or control character, and no leading dot."
-            )
-        return self.root / name
-
-
-def _is_name(name: str) -> bool:
-    return bool(_NAME.fullmatch(name)) and len(name.encode()) <= _MAX_NAME_BYTES
+            yield
+        except (NotFoundError, StorageError):
+            self._existing(name)
+            raise
