@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from facebits_core.errors import InputError, NotFoundError
-from facebits_indexer.ingest import array_files
+from facebits_indexer.exchange import pieces
 from facebits_indexer.ingest.array_files import ArraySource
 
 FLOATS = np.random.default_rng(0).normal(size=(4, 16)).astype(np.float32)
@@ -74,7 +74,7 @@ def test_a_bad_row_costs_only_itself(tmp_path_factory, rows):
     folder = tmp_path_factory.getbasetemp()
     source = saved(folder, ids=ids, subjects=subjects, embeddings=np.outer(values, np.ones(8)))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(array_files, "_ROWS_A_BATCH", 5)
+        patch.setattr(pieces, "_MAX_ROWS_A_PIECE", 5)
         batches = list(source.batches())
     kept = [
         (name, (subject, value))

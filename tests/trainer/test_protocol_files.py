@@ -79,7 +79,7 @@ def test_groups_are_read_as_a_spreadsheet_saves_them(saved, delimiter):
     [
         ("name,sex\na,b", "must name the columns"),
         ("subject,group\n", "no subject"),
-        ("subject,group\nSmith, John,male", "line 2: .* no more cells"),
+        ("subject,group\nSmith, John,male", "line 2: .* more cells"),
         ("Title\nsubject,set\na,dev\nb,test", "line 4: set must be"),
         ("subject,group\na,x\na,y", "line 3: an earlier row"),
         ('subject,group\na,"x\nb,y', "not valid CSV"),

@@ -56,7 +56,7 @@ def fit(
 ) -> None:
     """Fit an embedder in seconds, with no labels.
 
-    SOURCE is a .npy or .npz file of embeddings, or a folder of photos, of many people.
+    SOURCE is a table or a NumPy file of embeddings, or a folder of photos, of many people.
     Use the result with index --embedder OUT.
     """
     import numpy as np
@@ -73,12 +73,12 @@ def fit(
     if scheme != "frame" and seed is not None:
         raise click.UsageError("--seed is for the frame. A classical scheme draws nothing.")
     if source_path.is_file() and not is_array_file(source_path):
-        raise InputError(f"{source_path}: give a .npy or .npz file, or a folder of photos.")
+        raise InputError(f"{source_path}: give a table or a NumPy file of embeddings, or a folder of photos.")
     options.protect_embedder(out, replace)
     reading, choice = Reading(), ModelChoice(model, alignment, models)
     with replacing(out) as file:
         source: Source = (
-            choice.array_source(source_path)
+            choice.array_source(source_path, threads)
             if is_array_file(source_path)
             else reading.photo_source(source_path, choice.load, threads, None, None)
         )

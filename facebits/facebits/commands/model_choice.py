@@ -24,12 +24,12 @@ class ModelChoice(NamedTuple):
             return face_model_of(embedder, self.folder)
         return load_face_model(DEFAULT_MODEL, self.folder)
 
-    def array_source(self, path: Path) -> ArraySource:
+    def array_source(self, path: Path, threads: int = 1) -> ArraySource:
         """Here the options say what made the embeddings, which needs no dlib and no weights."""
         if self.model is None or self.model in BUILT_IN:
             self._require_no_alignment()
-            return ArraySource(path, self.model)
-        return ArraySource(path, self.load().name)
+            return ArraySource(path, self.model, threads)
+        return ArraySource(path, self.load().name, threads)
 
     def _require_no_alignment(self) -> None:
         if self.alignment is not None:

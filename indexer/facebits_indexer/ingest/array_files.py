@@ -1,31 +1,46 @@
-"""Embeddings and codes in NumPy's .npy and .npz files."""
+"""Files of embeddings or codes as a source of faces, whatever their format."""
 
-import tokenize
-import zipfile
-import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
+from facebits_core import inputs
 from facebits_core.errors import InputError, NotFoundError
-from facebits_core.inputs import as_codes, as_float_table, as_names, check_name, unusable_embeddings
-from facebits_core.results import Box, Origin
+from facebits_core.results import Origin
+from facebits_embedder.parallel import map_ahead
+from facebits_indexer import texts
+from facebits_indexer.exchange import faiss_files
+from facebits_indexer.exchange.companions import accompanied
+from facebits_indexer.exchange.numpy_files import NumpyReader
+from facebits_indexer.exchange.pieces import Piece, Reader
 from facebits_indexer.ingest.batches import Batch, Remark
 from facebits_indexer.ingest.photo_files import as_text
+from facebits_indexer.names import NameTable
+from facebits_indexer.tables import is_table
 
-_ROWS_A_BATCH = 1 << 15
-_MIN_UNPACKED = 16  # columns; so many packed bytes are never all under 2
-_VALUES = ("embeddings", "codes", "arr_0")  # the last is what np.savez calls an unnamed array
-_ORIGINS = ("sources", "paths", "boxes")
-_KNOWN = (*_VALUES, *_ORIGINS, "ids", "subjects", "model")
-_DAMAGE = (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, tokenize.TokenError)
+_MAX_THREADS = 8  # each holds a piece of the file, and more would outrun the disk
+_REPEAT = (
+    "an earlier row has the same id. Each face needs its own; a person's name goes in subject."
+)
 
 
 def is_array_file(path: Path) -> bool:
-    return path.suffix.lower() in (".npy", ".npz")
+    if is_table(path):
+        return not is_manifest(path)
+    return path.suffix.lower() in (".npy", ".npz", *faiss_files.SUFFIXES) and not path.is_dir()
+
+
+def is_manifest(path: Path) -> bool:
+    """Whether it is a table of photos. What is wrong with any other, `ArraySource` will say."""
+    if is_table(path):
+        from facebits_indexer.exchange.table_files import lists_photos
+
+        with suppress(InputError, NotFoundError):
+            return lists_photos(path)
+    return False
 
 
 def write_embeddings(file: BinaryIO, batches: list[Batch], model: str | None) -> None:
@@ -48,152 +63,102 @@ class ArraySource:
 
     item = "row"
 
-    def __init__(self, path: Path, model: str | None = None) -> None:
+    def __init__(self, path: Path, model: str | None = None, threads: int = 1) -> None:
         """`model` is what the user says made it."""
-        self.name = str(path)
-        self._id_prefix = as_text(path.name)
-        try:
-            arrays, self._ignored = _load(path)
-            self._values = _values(arrays)
-            self.items, self.columns = self._values.shape
-            self.holds_codes = self._values.dtype == np.uint8
-            self.model = _model(arrays, model)
-            self._ids = _names(arrays, "ids", self.items)
-            self._subjects = _names(arrays, "subjects", self.items)
-            self._origins = _origins(arrays, self.items)
-        except InputError as error:
-            raise type(error)(f"{path}: {error}") from None
-        self.numbered = self._ids is None
+        self.path, self.name, self.threads = path, str(path), min(threads, _MAX_THREADS)
+        self._reader = _reader(path)
+        contents = self._reader.contents
+        self.items, self.columns = contents.rows, contents.columns
+        self.holds_codes, self.numbered = contents.holds_codes, contents.numbered
+        self.model, self.stamp = contents.model or model, contents.stamp
+        self.has_origins = contents.has_origins
+        if model not in (None, self.model):
+            raise InputError(
+                f"{path}: it says that {self.model} made it, not {model}. Leave out --model."
+            )
 
     def batches(self) -> Iterator[Batch]:
-        seen: set[str] = set()
-        for start in range(0, self.items, _ROWS_A_BATCH):
-            batch = self._batch(range(start, min(start + _ROWS_A_BATCH, self.items)), seen)
-            if self._ignored and start == 0:
-                reason = f"not read: {', '.join(self._ignored)}. Names go in ids and subjects."
-                batch.remarks.insert(0, Remark(self.name, reason, skipped=False))
-            yield batch
-
-    def _batch(self, rows: range, seen: set[str]) -> Batch:
-        span = slice(rows.start, rows.stop)
-        values = (as_codes if self.holds_codes else as_float_table)(self._values[span])
-        unusable = {} if self.holds_codes else unusable_embeddings(values.view(np.float32))
-        faults = {row: f"its embedding {reason}." for row, reason in unusable.items()}
-        subjects = None if self._subjects is None else self._subjects[span].tolist()
-        if subjects is not None:
-            faults |= _bad_names([name or "-" for name in subjects], "its subject")
-        if self._ids is None:
-            ids = [f"{self._id_prefix}:{row}" for row in rows]
-        else:
-            ids = self._ids[span].tolist()
-            faults |= _bad_names(ids, "its id")
-            faults |= _repeats(ids, faults, seen)
-
-        kept = [row for row in range(len(rows)) if row not in faults]
-        return Batch(
-            items=len(rows),
-            ids=[ids[row] for row in kept],
-            values=values[kept] if faults else values,
-            subjects=None if subjects is None else [subjects[row] or None for row in kept],
-            origins=None if self._origins is None else [self._origins[rows[row]] for row in kept],
-            remarks=[
-                Remark(f"{self.name}, row {rows[row]} ({ids[row][:80]})", faults[row])
+        contents, seen, first = self._reader.contents, NameTable(), 0
+        notes = [Remark(self.name, note, skipped=False) for note in contents.notes]
+        prefix = as_text(self.path.name)
+        for places, values, labels in map_ahead(
+            self._checked, self._reader.pieces(), self.threads, 1
+        ):
+            faults, ids = labels.faults, labels.ids
+            if ids is None:
+                ids = [f"{prefix}:{row}" for row in range(first, first + len(places))]
+            else:
+                faults |= _repeats(ids, faults, seen)
+            remarks = notes + [
+                Remark(f"{self.name}, {contents.unit} {places[row]}{_shown(ids[row])}", faults[row])
                 for row in sorted(faults)
-            ],
-        )
+            ]
+            origins = cast("list[Origin] | None", labels.origins)  # only an export's have gaps
+            batch = Batch(
+                len(places), ids, values, labels.subjects, origins, remarks, labels.metadata
+            )
+            yield batch.take(np.delete(np.arange(len(places)), list(faults))) if faults else batch
+            notes, first = [], first + len(places)
+
+    def _checked(self, finish: Callable[[], Piece]) -> Piece:
+        places, values, labels = finish()
+        faults = {}
+        if self.holds_codes:
+            values = inputs.as_codes(values)
+        else:
+            values = inputs.as_float_table(values)
+            unusable = inputs.unusable_embeddings(values)
+            faults = {row: f"its embedding {reason}." for row, reason in unusable.items()}
+        if labels.metadata is not None:
+            faults |= _faults(
+                labels.metadata, inputs.as_metadata, inputs.metadata_json, "its metadata"
+            )
+        if labels.subjects is not None:
+            faults |= _faults(labels.subjects, inputs.as_subjects, inputs.check_name, "its subject")
+        if labels.ids is not None:
+            faults |= _faults(labels.ids, _check_ids, inputs.check_name, "its id")
+        labels.faults = faults | labels.faults
+        return Piece(places, values, labels)
 
 
-def _load(path: Path) -> tuple[dict[str, NDArray[Any]], list[str]]:
-    """The arrays that we know, and the names of the others."""
-    try:
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return {"arr_0": loaded}, []
-        with loaded:
-            arrays = {name: np.asarray(loaded[name]) for name in loaded.files if name in _KNOWN}
-            return arrays, [name for name in loaded.files if name not in _KNOWN]
-    except FileNotFoundError:
-        raise NotFoundError(f"{path}: there is no such file.") from None
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}.") from None
-    except _DAMAGE as error:
-        if "Object arrays" in str(error) or "Python objects" in str(error):
-            raise InputError(
-                "it holds Python objects, and loading those can run code. Save names as "
-                "np.array(names, dtype=str), and embeddings as one array of floats."
-            ) from None
-        raise InputError("damaged, or not written by np.save or np.savez.") from None
+def _reader(path: Path) -> Reader:
+    if is_table(path):
+        from facebits_indexer.exchange.table_files import TableReader
+
+        return TableReader(path)
+    suffix = path.suffix.lower()
+    reader = faiss_files.FaissReader(path) if suffix in faiss_files.SUFFIXES else NumpyReader(path)
+    return reader if suffix == ".npz" else accompanied(reader, path)
 
 
-def _values(arrays: dict[str, NDArray[Any]]) -> NDArray[Any]:
-    names = [name for name in _VALUES if name in arrays]
-    if len(names) != 1:
-        raise InputError('it must hold one array named "embeddings", or one named "codes".')
-    values = np.atleast_2d(arrays[names[0]])
-    if not values.size or values.ndim != 2:
-        raise InputError(f"it must hold one row a face, not the shape {arrays[names[0]].shape}.")
-    are_codes = names == ["codes"] or (names == ["arr_0"] and values.dtype == np.uint8)
-    (as_codes if are_codes else as_float_table)(values[:1])
-    if are_codes and values.shape[1] >= _MIN_UNPACKED and values[:_ROWS_A_BATCH].max() == 1:
-        raise InputError("its codes are all 0 and 1. Pack them: np.packbits(codes, axis=1).")
-    return values
-
-
-def _model(arrays: dict[str, NDArray[Any]], stated: str | None) -> str | None:
-    model = arrays.get("model", np.array(""))
-    if model.size != 1 or model.dtype.kind != "U":
-        raise InputError('model must be one string, such as "sface".')
-    recorded = str(model.item()) or stated
-    if stated not in (None, recorded):
-        raise InputError(f"it says that {recorded} made it, not {stated}. Leave out --model.")
-    return recorded
-
-
-def _names(arrays: dict[str, NDArray[Any]], what: str, rows: int) -> NDArray[np.str_] | None:
-    if what not in arrays:
-        return None
-    names = arrays[what]
-    if names.dtype.kind not in "USiu":
-        raise InputError(f"{what} must be strings or whole numbers, not {names.dtype}.")
-    if names.size != rows:
-        raise InputError(f"it has {rows:,} faces but {names.size:,} {what}; each face needs one.")
-    if names.dtype.kind == "S":
-        return np.strings.decode(names.ravel(), "utf-8", "backslashreplace")
-    return names.ravel().astype(str, copy=False)
-
-
-def _origins(arrays: dict[str, NDArray[Any]], rows: int) -> list[Origin] | None:
-    if not all(name in arrays for name in _ORIGINS):
-        return None
-    sources, paths, boxes = (arrays[name] for name in _ORIGINS)
-    if (sources.shape, paths.shape, boxes.shape) != ((rows,), (rows,), (rows, 4)):
-        raise InputError("sources, paths and boxes must each have one row a face.")
-    if boxes.dtype.kind not in "iu" or boxes.min() < 0 or boxes.max() > np.iinfo(np.int32).max:
-        raise InputError("boxes must be whole numbers of pixels: x, y, width and height.")
-    if sources.dtype.kind != "U" or paths.dtype.kind != "U":
-        raise InputError("sources and paths must be strings.")
-    return list(map(Origin, sources.tolist(), paths.tolist(), map(Box._make, boxes.tolist())))
-
-
-def _bad_names(names: list[str], what: str) -> dict[int, str]:
+def _faults(
+    cells: list[Any],
+    check_all: Callable[[list[Any], int], object],
+    check_one: Callable[[Any, str], object],
+    what: str,
+) -> dict[int, str]:
     faults: dict[int, str] = {}
     try:
-        as_names(names, what)  # all at once, which is far quicker where none is bad
+        check_all(cells, len(cells))  # far quicker where none is bad
     except InputError:
-        for row, name in enumerate(names):
+        for row, cell in enumerate(cells):
             try:
-                check_name(name, what)
+                if cell is not None:
+                    check_one(cell, what)
             except InputError as error:
                 faults[row] = str(error)
     return faults
 
 
-def _repeats(ids: list[str], faults: dict[int, str], seen: set[str]) -> dict[int, str]:
-    repeats: dict[int, str] = {}
-    for row, name in enumerate(ids):
-        if row in faults:
-            continue
-        if name in seen:
-            repeats[row] = "an earlier row has the same id."
-        seen.add(name)
-    return repeats
+def _check_ids(ids: list[str], _: int) -> None:
+    inputs.as_names(ids, "ids")
+
+
+def _repeats(ids: list[str], faults: dict[int, str], seen: NameTable) -> dict[int, str]:
+    rows = np.delete(np.arange(len(ids)), list(faults))
+    earlier = seen.extend(texts.pack([ids[row] for row in rows.tolist()] if faults else ids))
+    return dict.fromkeys(rows[earlier >= 0].tolist(), _REPEAT)
+
+
+def _shown(id_: str) -> str:
+    return f" ({id_[:80]})" if id_ else ""

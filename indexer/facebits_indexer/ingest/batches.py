@@ -1,13 +1,15 @@
 """What every source of faces yields."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol, Self
 
-from facebits_core.arrays import Codes, Embeddings
+from facebits_core.arrays import Codes, Embeddings, Rows
 from facebits_core.forms import Embedded
+from facebits_core.keys import Protected
 from facebits_core.results import Origin
 from facebits_embedder.embedder import Embedder
+from facebits_indexer.exchange.stamps import Stamp
 
 
 class Remark(NamedTuple):
@@ -35,6 +37,15 @@ class Batch:
             return embedder.encode(self.values)
         return self.values.astype("uint8", copy=False)
 
+    def take(self, rows: Rows) -> Self:
+        """Those faces alone."""
+        columns = {name: getattr(self, name) for name in ("ids", "subjects", "origins", "metadata")}
+        kept = rows.tolist()
+        taken: dict[str, Any] = {
+            name: cells and [cells[row] for row in kept] for name, cells in columns.items()
+        }
+        return replace(self, values=self.values[rows], **taken)
+
 
 class Source(Protocol):
     name: str  # for messages
@@ -48,8 +59,15 @@ class Source(Protocol):
     def batches(self) -> Iterator[Batch]: ...
 
 
+def stamp_of(source: Source) -> Stamp | None:
+    """Only an export has one."""
+    return getattr(source, "stamp", None)
+
+
 def as_argument(source: Source, values: Embeddings | Codes) -> dict[str, Any]:
     """Some of a source's faces, as a gallery's methods take them."""
+    if (stamp := stamp_of(source)) and stamp.key:
+        return {"protected": Protected(values.view("uint8"), stamp.key.fingerprint)}
     if source.holds_codes:
         return {"codes": values}
     return {"embeddings": values if source.model is None else Embedded(values, source.model)}

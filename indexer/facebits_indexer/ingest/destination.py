@@ -11,7 +11,8 @@ from facebits_embedder.embedder import DEFAULT_MODEL, Embedder
 from facebits_embedder.face_models import DLIB_MODEL, dlib_embedder, is_known_model
 from facebits_indexer.gallery import Gallery
 from facebits_indexer.ingest.adding import require_compatible
-from facebits_indexer.ingest.batches import Batch, Source
+from facebits_indexer.ingest.array_files import ArraySource
+from facebits_indexer.ingest.batches import Batch, Source, stamp_of
 from facebits_indexer.places import Place
 
 _DEFAULT_BITS = 1024
@@ -38,6 +39,7 @@ class Destination:
     def __enter__(self) -> Self:
         if self._place.exists():
             self._gallery = self._place.open(self._key, threads=self._threads)
+            self._require_same_embedder(self._gallery.embedder)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -49,25 +51,30 @@ class Destination:
             self._place.discard()
 
     @property
+    def gallery(self) -> Gallery | None:
+        """None while it is still to be created."""
+        return self._gallery
+
+    @property
     def embedder(self) -> Embedder | None:
         """None until `prepare`, where it depends on the source."""
         return self._gallery.embedder if self._gallery is not None else self._named()
 
     def prepare(self, source: Source, batches: Iterable[Batch]) -> tuple[Gallery, Iterable[Batch]]:
         """Return the gallery, and the batches again, since fitting has to read them first."""
-        if self._gallery is not None:
-            self._require_same_embedder(self._gallery.embedder)
-        else:
+        if self._gallery is None:
             fit = self._fit or self._needs_fitting(source)
             if fit:
                 if source.holds_codes:
                     raise InputError(f"{source.name} holds codes, and --fit needs embeddings.")
-                batches = list(batches)
+                if not isinstance(source, ArraySource):  # which is read twice, and never held whole
+                    batches = list(batches)
             bits = self._bits_or(8 * source.columns if source.holds_codes else _DEFAULT_BITS)
             embedder = self._fitted(source, batches) if fit else self._unfitted(source, bits)
+            stamp = stamp_of(source)
             self._gallery = self._place.create(
                 embedder,
-                self._key,
+                self._key or (stamp.key if stamp else None),
                 bits=None if embedder else bits,
                 threads=self._threads,
             )
@@ -95,7 +102,8 @@ class Destination:
 
     def _fitted(self, source: Source, batches: Iterable[Batch]) -> Embedder:
         step = -(-source.items // _FITTING_SAMPLE)
-        sample = np.concatenate([batch.values[::step] for batch in batches])
+        batches = source.batches() if isinstance(source, ArraySource) else batches
+        sample = np.concatenate([batch.values[::step].copy() for batch in batches])
         if not len(sample):
             raise InputError(f"{source.name}: no usable face was found to fit an embedder on.")
         try:
@@ -109,6 +117,8 @@ class Destination:
     def _unfitted(self, source: Source, bits: int) -> Embedder | None:
         if named := self._named(bits):
             return named
+        if isinstance(source, ArraySource) and source.stamp:
+            return source.stamp.find_embedder(source.path, bits)
         if source.model == DLIB_MODEL:
             return dlib_embedder()
         if not source.holds_codes and source.model != DEFAULT_MODEL:

@@ -6,7 +6,7 @@ Importing this package is quick; pyarrow is loaded when a table is opened.
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from facebits_core.errors import InputError, NotFoundError
 
@@ -14,23 +14,28 @@ if TYPE_CHECKING:
     from facebits_indexer.tables.table import Table
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+DELIMITERS = "\t;,"  # a spreadsheet's depends on its language
 STAMP = "facebits"  # the column that marks a file as our export
+
+
+class Header(NamedTuple):
+    """How to tell a CSV file's header from a title above it."""
+
+    accepts: Callable[[list[str]], bool]  # a row's cells, in lower case
+    wanted: str  # the columns, for messages
+    unheaded: Callable[[list[str]], list[str] | None] | None = None  # names for a row of data
+
+    @classmethod
+    def of(cls, headings: Collection[str]) -> Self:
+        return cls(lambda row: not set(headings).isdisjoint(row), " or ".join(headings))
 
 
 def is_table(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.is_dir()
 
 
-def open_table(
-    path: Path,
-    headings: Collection[str] | Callable[[list[str]], bool],
-    unheaded: Callable[[list[str]], list[str] | None] | None = None,
-) -> "Table":
-    """A file of another suffix is read as CSV, and only CSV needs the other arguments.
-
-    Its header is the first row that holds one of the `headings`, or that they accept if they are a
-    function. `unheaded` may recognise a row of data before that, by giving names for its columns.
-    """
+def open_table(path: Path, headings: Collection[str] | Header) -> "Table":
+    """A file of another suffix is read as CSV, whose header is its first row with a heading."""
     from facebits_indexer.tables.table import explained
 
     suffix = path.suffix.lower()
@@ -45,7 +50,7 @@ def open_table(
             return JsonTable(path)
         from facebits_indexer.tables.delimited import CsvTable
 
-        return CsvTable(path, headings, unheaded)
+        return CsvTable(path, headings if isinstance(headings, Header) else Header.of(headings))
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import msgspec
@@ -16,18 +17,27 @@ METADATA = "metadata"
 _EXACT_FLOAT = 2**53
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Chunk:
     places: Sequence[int]  # each row's line, or its number in a file that has no lines
     columns: dict[str, Column]  # by their names as typed
     faults: dict[int, str] = field(default_factory=dict)  # by row; reading a column adds to them
 
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {typed.lower(): cells for typed, cells in self.columns.items()}
+
     def __len__(self) -> int:
         return len(self.places)
 
     def column(self, name: str) -> Column:
-        found = (cells for typed, cells in self.columns.items() if typed.lower() == name)
-        return next(found, None) or [None] * len(self)
+        return self._by_name.get(name) or [None] * len(self)
+
+    def holds_only(self, name: str, text: str | None) -> bool:
+        """Whether all of `texts` are this one, found without making them."""
+        column = self._by_name.get(name, [None])
+        distinct = column if isinstance(column, list) else column.unique().to_pylist()
+        return distinct.count(text) + (distinct.count("") if text is None else 0) == len(distinct)
 
     def texts(self, name: str) -> list[str | None]:
         """A whole number is its digits."""

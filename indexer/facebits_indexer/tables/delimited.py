@@ -7,7 +7,7 @@ slower, but says on which line a fault is and does not let an open quote swallow
 import csv
 import io
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -18,36 +18,28 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from facebits_core.errors import InputError
-from facebits_indexer.tables import STAMP
+from facebits_indexer.tables import DELIMITERS, STAMP, Header
 from facebits_indexer.tables.chunks import Chunk, Column
 from facebits_indexer.tables.lines import Block, blocks, estimate_rows
 from facebits_indexer.tables.table import INDEX, Table
 
-DELIMITERS = "\t;,"  # a spreadsheet's depends on its language
-NOT_UTF8 = 'not UTF-8 text. Save the file as "CSV UTF-8".'
+_NOT_UTF8 = 'not UTF-8 text. Save the file as "CSV UTF-8".'
 _MAX_TITLE_LINES = 100
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class CsvTable(Table):
-    def __init__(
-        self,
-        path: Path,
-        headings: Collection[str] | Callable[[list[str]], bool],
-        unheaded: Callable[[list[str]], list[str] | None] | None,
-    ) -> None:
+    def __init__(self, path: Path, header: Header) -> None:
         start = next(blocks(path, b'"'), None)
         if start is None:
             raise InputError(f"{path} is empty.")
-        is_header = headings if callable(headings) else lambda row: bool({*row} & {*headings})
-        self._title_lines, self._delimiter, names = _find_header(start, is_header, unheaded)
+        self._title_lines, self._delimiter, names = _find_header(start, header)
         if _UNDECODED.search("".join(names or _lines(start)[:1])):
-            raise InputError(f"{path} is {NOT_UTF8}")
+            raise InputError(f"{path} is {_NOT_UTF8}")
         if not names:
-            wanted = "" if callable(headings) else f", such as {' or '.join(headings)}"
             raise InputError(
-                f"{path}: a row must name the columns{wanted}, with commas, semicolons or tabs "
-                "between them."
+                f"{path}: a row must name the columns, with commas, semicolons or tabs between "
+                f"them: {header.wanted}."
             )
         self._names = [_name(name, position) for position, name in enumerate(names)]
         super().__init__(path, [name for name in self._names if name is not None])
@@ -62,7 +54,7 @@ class CsvTable(Table):
 
     def _parse(self, block: Block) -> Chunk:
         chunk = self._parse_plain(block) or self._parse_any(block)
-        if self.has(STAMP):  # see exporting.py
+        if self.has(STAMP):  # see exchange/table_writing.py
             for name, cells in chunk.columns.items():
                 if pc.any(escaped := pc.starts_with(cells, "'")).as_py():
                     chunk.columns[name] = pc.if_else(
@@ -119,7 +111,7 @@ class CsvTable(Table):
                     f"{self._delimiter!r} needs quotes round it."
                 )
             elif _UNDECODED.search("".join(cells)):
-                fault = f"it is {NOT_UTF8}"
+                fault = f"it is {_NOT_UTF8}"
             if fault:
                 faults[len(rows)], cells = fault, [""] * width
             places.append(block.first + line)
@@ -132,19 +124,15 @@ class CsvTable(Table):
         return Chunk(places, columns, faults)
 
 
-def _find_header(
-    start: Block,
-    is_header: Callable[[list[str]], bool],
-    unheaded: Callable[[list[str]], list[str] | None] | None,
-) -> tuple[int, str, list[str]]:
+def _find_header(start: Block, header: Header) -> tuple[int, str, list[str]]:
     """How many lines lie above the data, the delimiter, and the columns' names if any."""
     lines = _lines(start)
     for number, line in enumerate(lines[:_MAX_TITLE_LINES]):
         for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
             cells = [cell.strip() for cell in next(_records([line], delimiter))[1]]
-            if unheaded and (names := unheaded(cells)):
+            if header.unheaded and (names := header.unheaded(cells)):
                 return number, delimiter, names
-            if is_header([cell.lower() for cell in cells]):
+            if header.accepts([cell.lower() for cell in cells]):
                 return number + 1, delimiter, cells
     return 0, ",", []
 
@@ -153,7 +141,7 @@ def _name(heading: str, position: int) -> str | None:
     """None for a column to leave out. pandas says "Unnamed: 0" for an index that it read back."""
     if heading and not re.fullmatch(r"Unnamed: \d+(\.\d+)*", heading):
         return heading
-    return INDEX if position == 0 else None if not heading else heading
+    return INDEX if position == 0 else heading or None
 
 
 def _lines(block: Block) -> list[str]:

@@ -38,7 +38,9 @@ def blocks(path: Path, quote: bytes | None = None) -> Iterator[Block]:
                 yield Block(first, lines, block)
                 first += lines
             elif len(text) > _MAX_LINE_BYTES:
-                raise InputError(f"{path}, line {first}: it is over {_MAX_LINE_BYTES:,} bytes long.")
+                raise InputError(
+                    f"{path}, line {first}: it is over {_MAX_LINE_BYTES:,} bytes long."
+                )
             text = text[cut:] + file.read(BLOCK_BYTES)
 
 

@@ -56,10 +56,8 @@ class Table(ABC):
             chunk = parse()
             cells = zip(*map(chunk.texts, columns), strict=True)
             metadata = chunk.metadata({*columns, INDEX}) or [None] * len(chunk)
-            for row, (place, *content) in enumerate(
-                zip(chunk.places, cells, metadata, strict=True)
-            ):
-                yield Row(self.where(place), *content, chunk.faults.get(row))
+            for row, (place, texts) in enumerate(zip(chunk.places, cells, strict=True)):
+                yield Row(self.where(place), texts, metadata[row], chunk.faults.get(row))
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Reading the files that say what to compare: LFW's pairs, and a table of groups and sets."""
 
-import csv
 import re
 from collections.abc import Iterable
 from itertools import dropwhile
@@ -9,13 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facebits_core.errors import InputError, LimitError, NotFoundError
+from facebits_core.errors import InputError, LimitError
+from facebits_indexer.tables import DELIMITERS, Header, open_table, readable
 from facebits_trainer.evaluation.protocols import FOLDS, Pairs, even_folds
 
 SETS = ("development", "evaluation")
 MAX_GROUPS = 100
 _SET_NAMES = {"dev": SETS[0], "eval": SETS[1]} | {name: name for name in SETS}
-_DELIMITERS = "\t;,"
+_GROUPS = Header(
+    lambda row: "subject" in row and ("group" in row or "set" in row),
+    "subject, and group, set or both",
+)
 _EXTENSION = re.compile(r"\.[A-Za-z]+$")
 
 
@@ -85,19 +88,20 @@ def locate_pairs(named: list[NamedPair], ids: Iterable[str]) -> tuple[Pairs, lis
 
 
 def read_groups(path: Path) -> dict[str, Member]:
-    """By subject, from a CSV file with the columns subject and group, set or both."""
-    header, rows = _groups_table(path)
+    """By subject, from a table with the columns subject and group, set or both."""
+    table = open_table(path, _GROUPS)
+    if not _GROUPS.accepts(table.columns):
+        raise InputError(f"{path} needs the columns {_GROUPS.wanted}.")
     members: dict[str, Member] = {}
     spellings: dict[str, str] = {}  # "Male" and "male" are one group
-    for number, cells in rows:
-        where, fields = f"{path}, line {number}", dict(zip(header, cells, strict=False))
-        if not fields.get("subject") or any(cells[len(header) :]):
-            raise InputError(f"{where}: give a subject, and no more cells than there are columns.")
-        group = spellings.setdefault(fields.get("group", "").casefold(), fields.get("group", ""))
-        member = Member(group or None, _SET_NAMES.get(fields.get("set", "").lower()))
-        if "set" in header and member.set is None:
+    for where, (subject, group, set_name), _, fault in table.rows("subject", "group", "set"):
+        if fault or not subject:
+            raise InputError(f"{where}: {fault or 'give a subject.'}")
+        group = group and spellings.setdefault(group.casefold(), group)
+        member = Member(group, _SET_NAMES.get((set_name or "").lower()))
+        if table.has("set") and member.set is None:
             raise InputError(f"{where}: set must be {' or '.join(SETS)}.")
-        if members.setdefault(fields["subject"], member) != member:
+        if members.setdefault(subject, member) != member:
             raise InputError(f"{where}: an earlier row gives this subject another group or set.")
     if not members:
         raise InputError(f"{path} lists no subject.")
@@ -108,7 +112,7 @@ def read_groups(path: Path) -> dict[str, Member]:
 
 def _cells(line: str) -> list[str]:
     """Of a pairs file, whose names may hold spaces unless those are all that parts its cells."""
-    delimiter = next((each for each in _DELIMITERS if each in line), None)
+    delimiter = next((each for each in DELIMITERS if each in line), None)
     return [text for cell in line.split(delimiter) if (text := cell.strip().strip('"'))]
 
 
@@ -120,35 +124,9 @@ def _is_number(cell: str) -> bool:
     return cell.isdecimal() and len(cell) < 10
 
 
-def _groups_table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """The columns' names, and the numbered rows below them. Whatever is above is a title."""
-    lines = list(dropwhile(lambda row: not _names_columns(row[1]), _lines(path)))
-    if not lines:
-        raise InputError(f"{path}: a row must name the columns: subject, and group, set or both.")
-    start, header = lines[0]
-    delimiter = max(_DELIMITERS, key=header.count)  # a spreadsheet's depends on its language
-    texts = (line for _, line in lines)
-    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        rows = [(start - 1 + reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    except csv.Error as error:
-        where = f"{path}, line {start - 1 + reader.line_num}"
-        raise InputError(f"{where}: not valid CSV: {error}.") from None
-    return [name.lower() for name in rows[0][1]], [row for row in rows[1:] if any(row[1])]
-
-
-def _names_columns(line: str) -> bool:
-    cells = {cell.strip().strip('"') for cell in re.split(f"[{_DELIMITERS}]", line.lower())}
-    return "subject" in cells and ("group" in cells or "set" in cells)
-
-
 def _lines(path: Path) -> list[tuple[int, str]]:
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with readable(path), path.open(encoding="utf-8-sig") as file:
             return list(enumerate(file, 1))
-    except FileNotFoundError:
-        raise NotFoundError(f"{path}: there is no such file.") from None
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as that.") from None

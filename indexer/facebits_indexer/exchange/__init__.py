@@ -1,0 +1,1 @@
+"""Files of embeddings or codes, as other programs read and write them."""
