@@ -41,6 +41,11 @@ class Bars(NamedTuple):
             sides[into[sided], kind] = column[sided]
         return type(self)(sides, distinct(into[self.tokens >> 32] << 32 | self.tokens & _LOW))
 
+    def take(self, groups: Rows) -> Self:
+        """For some of the groups, in rising order."""
+        kept = self.tokens[np.isin(self.tokens >> 32, groups)]
+        return type(self)(self.sides[groups], groups.searchsorted(kept >> 32) << 32 | kept & _LOW)
+
     def allow(self, left: Rows, right: Rows) -> Flags:
         return _allow(self.sides, self.tokens, left, right)
 

@@ -55,6 +55,12 @@ class Constraints(NamedTuple):
         shared = np.flatnonzero((photos >= 0) & (np.bincount(photos + 1)[photos + 1] > 1))
         return self._replace(bars=self.bars.with_tokens(shared, photos[shared]))
 
+    def take(self, faces: Rows) -> Self:
+        """For some of the faces, in rising order, which must be whole ties."""
+        return type(self)(
+            np.unique_inverse(self.ties[faces]).inverse_indices, self.bars.take(faces)
+        )
+
     def settle(self, clusters: Rows) -> Rows:
         """Each face's group, which is as much of its cluster as is allowed. -1 is no cluster."""
         faces = np.flatnonzero(clusters != NONE)

@@ -1,9 +1,112 @@
-"""Each face's nearest faces."""
+"""Each face's nearest faces: among all where they are few, and else in the lists nearest to it."""
 
-from facebits_core.arrays import Codes, Distances, Rows
+import math
+
+import numpy as np
+
+from facebits_core.arrays import Codes, Distances, Flags, Rows
+from facebits_core.progress import report
+from facebits_embedder.compiled import run_jobs
+from facebits_indexer.clusters.copies import shuffled_rows
+from facebits_indexer.clusters.means import Means, own_threads
+from facebits_indexer.clusters.routing import find_centres, nearest_centres
+from facebits_indexer.clusters.space import keyless_points
 from facebits_indexer.scan import nearest_among
+from facebits_indexer.scan.hits import MAX_PROBES
+from facebits_indexer.scan.lists import Lists
+from facebits_indexer.scan.planes import LANES, lane_mask, layout_for
+from facebits_indexer.scan.sieve import plan_for
+from facebits_indexer.scan.sweep import sweep
+
+_MIN_LIST = 2 * LANES  # on average; a list fills whole blocks, so shorter ones waste lanes
+_ROUTING_COST = 8  # of measuring a point against a centre, in comparisons of codes
+_PROBES_FOR_ONE_LIST = 256
+_BATCHES_A_REPORT = 8  # on each thread
+_VISITS = 32  # of `neighbour_graph`
+_DIMENSIONS = 128
+
+
+class Graph:
+    """The groups' means decide which lists a probe visits, and the scan compares their codes."""
+
+    def __init__(self, means: Means, codes: Codes, probes: Rows, visits: int, threads: int) -> None:
+        self._codes, self._threads = codes, threads
+        count = _count_lists(len(codes), len(probes), visits)
+        if count == 1:
+            homes, routes = np.zeros(len(codes), np.uint16), np.zeros((len(probes), 1), np.uint16)
+        else:
+            report("Making lists")
+            centres = find_centres(means, count, threads)
+            routes = nearest_centres(means, probes, centres, visits, threads)
+            homes, others = np.empty(len(codes), np.uint16), np.ones(len(codes), bool)
+            homes[probes], others[probes] = routes[:, 0], False
+            homes[others] = nearest_centres(means, np.flatnonzero(others), centres, 1, threads)[
+                :, 0
+            ]
+        # Neighbours visit many of the same lists, and a list is read once for a whole batch.
+        order = np.argsort(routes[:, 0], kind="stable")
+        self._probes, self._routes = probes[order], routes[order]
+        self._batch = _PROBES_FOR_ONE_LIST if count == 1 else MAX_PROBES
+        sizes = np.bincount(homes, minlength=count)
+        members = np.split(np.argsort(homes, kind="stable"), np.cumsum(sizes)[:-1])
+        lists = ((rows, codes[rows]) for rows in members)
+        self._lists = Lists.of(8 * codes.shape[1], sizes.tolist(), lists)
+
+    def search(
+        self,
+        k: int,
+        radius: int,
+        asking: Flags | None = None,
+        among: Flags | None = None,
+        groups: Rows | None = None,
+    ) -> tuple[Rows, Rows, Distances]:
+        """Probes, their neighbours and the distances. A probe's own come together, nearest first.
+
+        Given `groups`, a probe keeps only the nearest of its k that is in another group.
+        """
+        layout, lists = layout_for(8 * self._codes.shape[1]), self._lists
+        filled, plan = lists.row_of_lane >= 0, plan_for(layout.bits, None)
+        live = lane_mask(filled if among is None else filled & among[lists.row_of_lane])
+        radius = min(radius, layout.bits)
+
+        def search(places: Rows) -> tuple[Rows, Rows, Distances]:
+            probes, visits = self._probes[places], lists.visits(self._routes[places].astype(int))
+            found = sweep(lists.planes, live, layout, plan, self._codes[probes], visits, k, radius)
+            left, right = probes.repeat(np.diff(found.starts)), lists.row_of_lane[found.rows]
+            if groups is None:
+                return left, right, found.distances
+            kept = np.flatnonzero(groups[left] != groups[right])
+            kept = kept[np.diff(left[kept], prepend=-1) != 0]
+            return left[kept], right[kept], found.distances[kept]
+
+        places = np.arange(len(self._probes))
+        places = places if asking is None else places[asking[self._probes]]
+        batches = np.split(places, range(self._batch, len(places), self._batch))
+        found, step = [], self._threads * _BATCHES_A_REPORT
+        for start in range(0, len(batches), step):
+            report("Finding neighbours", start * self._batch, len(places))
+            found += run_jobs(search, batches[start : start + step], self._threads)
+        left, right, distances = zip(*found, strict=True)
+        return np.concatenate(left), np.concatenate(right, dtype=int), np.concatenate(distances)
 
 
 def neighbour_graph(codes: Codes, k: int, threads: int) -> tuple[Rows, Distances]:
     """[len(codes), min(k, len(codes))], nearest first. A code may be among its own."""
-    return nearest_among(codes, codes, k, threads)
+    if _count_lists(len(codes), len(codes), _VISITS) == 1:
+        return nearest_among(codes, codes, k, threads)
+    order, each, bits = shuffled_rows(codes), np.arange(len(codes)), 8 * codes.shape[1]
+    with own_threads():
+        points = keyless_points(codes, order, _DIMENSIONS, threads)
+        left, right, found = Graph(points, codes[order], each, _VISITS, threads).search(k, bits)
+    starts = np.flatnonzero(np.diff(left, prepend=-1))
+    places = order[left], np.arange(len(left)) - starts.repeat(np.diff(starts, append=len(left)))
+    rows, distances = each[:, None].repeat(k, axis=1), np.full((len(codes), k), bits, np.int32)
+    rows[places], distances[places] = order[right], found
+    return rows, distances
+
+
+def _count_lists(codes: int, probes: int, visits: int) -> int:
+    """1 where comparing each probe with all codes is hardly slower."""
+    count = max(1, min(codes // _MIN_LIST, math.isqrt(codes)))
+    by_lists = 2 * probes * codes * visits / count + codes * count * _ROUTING_COST
+    return count if by_lists < probes * codes else 1

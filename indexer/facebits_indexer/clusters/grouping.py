@@ -1,83 +1,76 @@
-"""Grouping faces by person, from Hamming distances alone and with no threshold to give."""
+"""Grouping faces by either method, in an order that depends on nothing but the faces."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from facebits_core.arrays import Codes, Rows
-from facebits_embedder.calibration import Strangers
-from facebits_indexer.clusters.bit_sums import BitSums
-from facebits_indexer.clusters.linkage import Links, Verdict, agglomerate, links_between
-from facebits_indexer.clusters.merge_rule import MergeRule
-from facebits_indexer.scan import nearest_among
+from facebits_core.grouping import Grouping
+from facebits_core.progress import report
+from facebits_embedder.embedder import Embedder
+from facebits_indexer.clusters import auto, dbscan
+from facebits_indexer.clusters.constraints import Constraints
+from facebits_indexer.clusters.copies import distinct_codes
+from facebits_indexer.clusters.means import own_threads
+from facebits_indexer.clusters.merge_rule import Newcomers
+from facebits_indexer.clusters.space import Decode, Space
 
-_NEIGHBOURS = 20
-_SAMPLE = 4096  # faces, from which the gallery's own centre is learnt
-_ROUGH_CHANCE = 1e-4  # of strangers being as near as the faces that the rough grouping joins
-_BITS_OF_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(bool)
+
+class Faces(NamedTuple):
+    codes: Codes
+    embedder: Embedder
+    decode: Decode | None  # None: the key is not at hand
+    ids_at: Callable[[Rows], list[str]]  # they order the faces that have the same code
 
 
-def cluster_codes(codes: Codes, calibration: Strangers, threads: int) -> NDArray[np.int64]:
-    """Each face's group, numbered from the largest. Neither order nor a key changes the groups."""
-    if not len(codes):
+def group(
+    faces: Faces, known: Constraints, how: Grouping, newcomers: Newcomers | None, threads: int
+) -> Rows:
+    """Each face's group. Neither the faces' order nor a key changes the groups or their numbers."""
+    if not len(faces.codes):
         return np.empty(0, np.int64)
-    distinct, copies = _distinct(codes)
-    labels = _group(distinct, calibration, threads)[copies]
-    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+    report("Decoding")
+    firsts, point_of_face, known = _merge_copies(faces, known)
+    embedder = faces.embedder
+    with own_threads():
+        space = Space.of(faces.codes, firsts, embedder, faces.decode, threads)
+        if how.method == "auto":
+            asking = newcomers and newcomers._replace(faces=point_of_face[newcomers.faces])
+            return auto.group(space, known, how.looseness, asking, threads)[point_of_face]
+        radius, crowd = how.radius, len(firsts) + (newcomers.unseen if newcomers else 0)
+        if radius is None:
+            strangers = embedder.calibration.hamming
+            radius = dbscan.radius_for(strangers, embedder.bits, crowd, how.looseness)
+        codes, copies = faces.codes[firsts], np.bincount(point_of_face)
+        groups = dbscan.group(space.faces, codes, copies, known, radius, how.min_faces, threads)
+        return groups[point_of_face]
 
 
-def _distinct(codes: Codes) -> tuple[Codes, Rows]:
-    """Each code once, and where each face's code went.
-
-    Ties are broken by position from here on, so the order comes from what no key changes: a hash
-    of how many faces agree with each of the code's bits.
+def _merge_copies(faces: Faces, known: Constraints) -> tuple[Rows, Rows, Constraints]:
+    """Make one point of the faces that have one code, as far as is allowed, or they would fill all
+    lists. Returns each point's first face, each face's point, and what is known of the points.
     """
-    width = codes.shape[1]
-    whole, copies = np.unique(
-        np.ascontiguousarray(codes).view(f"V{width}")[:, 0], return_inverse=True
+    leaders, places = distinct_codes(faces.codes)
+    copies = np.flatnonzero(np.bincount(places)[places] > 1)
+    ids = faces.ids_at(copies)
+    copies = copies[sorted(range(len(ids)), key=ids.__getitem__)]
+    leaders[places[copies[::-1]]] = copies[::-1]
+    ties = known.ties
+    ties = known.bars.merged(ties).join(ties[leaders[places[copies]]], ties[copies])[ties]
+
+    point_of_face, barred = places.copy(), copies[ties[copies] != ties[leaders[places[copies]]]]
+    further = _by_first(places[barred] << 32 | ties[barred])
+    point_of_face[barred] = len(leaders) + further
+    firsts = np.append(leaders, barred[np.unique(further, return_index=True)[1]])
+    return (
+        firsts,
+        point_of_face,
+        Constraints(_by_first(ties[firsts]), known.bars.merged(point_of_face)),
     )
-    distinct = whole.view(np.uint8).reshape(-1, width)
-    hashes = np.zeros(len(distinct), np.uint64)
-    for column in np.ascontiguousarray(distinct.T):
-        ones = np.bincount(column, minlength=256) @ _BITS_OF_BYTES
-        agreeing = np.where(_BITS_OF_BYTES, ones, len(distinct) - ones).astype(np.uint64)
-        mixed = agreeing * np.uint64(0x9E3779B97F4A7C15)
-        hashes += ((mixed >> np.uint64(32)) * mixed).sum(axis=1)[column]
-    order = np.argsort(hashes, kind="stable")
-    return distinct[order], np.argsort(order)[copies]
 
 
-def _group(codes: Codes, calibration: Strangers, threads: int) -> Rows:
-    people = _different_people(codes[:_SAMPLE], calibration, threads)
-    rule = MergeRule(codes, people, calibration, threads)
-    faces, groups, count = BitSums.of_each(codes), np.arange(len(codes)), len(codes)
-    links = _links_from(groups, codes, threads)
-    while True:
-        groups = agglomerate(faces, groups, links, rule.judge)
-        sizes = np.bincount(groups)
-        if len(sizes) == count:
-            return groups
-        # A burst of photos can fill its own neighbour lists, so search again, one face a group.
-        large, count = np.flatnonzero(sizes > _NEIGHBOURS // 2), len(sizes)
-        links = _links_from(large, codes[_one_face_each(groups)], threads)
-
-
-def _different_people(codes: Codes, calibration: Strangers, threads: int) -> Rows:
-    """One face each from a rough grouping; a mean over all faces would be the commonest person."""
-    level = calibration.distance_for(_ROUGH_CHANCE, 8 * codes.shape[1])
-
-    def judge(sums: BitSums, _: Rows, links: Links) -> Verdict:
-        distances = sums.distances(links.low, sums, links.high)
-        return Verdict(-distances, distances <= level, distances <= level)
-
-    each = np.arange(len(codes))
-    links = _links_from(each, codes, threads)
-    return _one_face_each(agglomerate(BitSums.of_each(codes), each, links, judge))
-
-
-def _links_from(probes: Rows, codes: Codes, threads: int) -> Links:
-    neighbours, _ = nearest_among(codes, codes[probes], _NEIGHBOURS + 1, threads)
-    return links_between(probes.repeat(neighbours.shape[1]), neighbours.ravel())
-
-
-def _one_face_each(groups: Rows) -> Rows:
-    return np.unique(groups, return_index=True)[1]
+def _by_first(keys: Rows) -> Rows:
+    """Number the keys in the order in which they first appear."""
+    _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[numbers]

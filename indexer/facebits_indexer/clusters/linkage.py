@@ -1,16 +1,34 @@
 """Average linkage on a neighbour graph, in rounds that each merge many groups."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from facebits_core.arrays import Flags, Rows
+from facebits_core.progress import report
 from facebits_embedder.compiled import kernel
-from facebits_indexer.clusters.bit_sums import BitSums
+from facebits_indexer.clusters.bars import Bars, distinct
+from facebits_indexer.clusters.means import Floats, Means
 
-Floats: TypeAlias = NDArray[np.float64]
+
+class Groups(NamedTuple):
+    means: Means
+    bars: Bars
+    pulls: Floats  # the likeness that a group's faces have, on average, to anybody
+    of_face: Rows
+
+    @classmethod
+    def of_each(cls, faces: Means, bars: Bars, pulls: Floats) -> Self:
+        return cls(faces, bars, pulls, np.arange(len(pulls)))
+
+    def __len__(self) -> int:
+        return len(self.pulls)
+
+    def merged(self, into: Rows, threads: int) -> Self:
+        means = self.means.merged(into, threads)
+        pulls = (np.bincount(into, self.pulls * self.means.sizes) / means.sizes).astype(np.float32)
+        return type(self)(means, self.bars.merged(into), pulls, into[self.of_face])
 
 
 class Links(NamedTuple):
@@ -18,6 +36,14 @@ class Links(NamedTuple):
 
     low: Rows
     high: Rows
+
+    @classmethod
+    def between(cls, left: Rows, right: Rows) -> Self:
+        keys = distinct((np.minimum(left, right) << 32 | np.maximum(left, right))[left != right])
+        return cls(keys >> 32, keys & 0xFFFFFFFF)
+
+    def where(self, kept: Flags) -> Self:
+        return type(self)(self.low[kept], self.high[kept])
 
 
 class Verdict(NamedTuple):
@@ -28,51 +54,45 @@ class Verdict(NamedTuple):
     hopeful: Flags  # it is worth judging again in the next round
 
 
-# Given the groups' sums, each face's group, and the links.
-Judge: TypeAlias = Callable[[BitSums, Rows, Links], Verdict]
+Judge: TypeAlias = Callable[[Groups, Links], Verdict]
 
 
-def links_between(left: Rows, right: Rows) -> Links:
-    differ = left != right
-    keys = np.sort(np.minimum(left, right)[differ] << 32 | np.maximum(left, right)[differ])
-    keys = keys[np.diff(keys, prepend=-1) > 0]
-    return Links(keys >> 32, keys & 0xFFFFFFFF)
-
-
-def agglomerate(faces: BitSums, groups: Rows, links: Links, judge: Judge) -> Rows:
-    """Merge `groups` along `links` for as long as any passes, and return each face's new group."""
-    sums = faces.merged(groups)
-    while len(links.low):
-        likeness, passed, hopeful = judge(sums, groups, links)
+def agglomerate(groups: Groups, links: Links, judge: Judge, threads: int) -> Groups:
+    """Merge along the links for as long as any passes."""
+    while len((links := links.where(groups.bars.allow(*links))).low):
+        report("Merging")
+        likeness, passed, hopeful = judge(groups, links)
         if not passed.any():
             break
-        into = _join(sums.sizes, links.low[passed], links.high[passed], likeness[passed])
-        sums, groups = sums.merged(into), into[groups]
-        links = links_between(into[links.low[hopeful]], into[links.high[hopeful]])
+        into = groups.bars.join(*_moves(groups.means.sizes, *links, likeness, passed))
+        groups = groups.merged(into, threads)
+        links = Links.between(*(into[ends] for ends in links.where(hopeful)))
     return groups
 
 
-@kernel
-def _join(sizes: Rows, low: Rows, high: Rows, likeness: Floats) -> Rows:
-    """The number of each group after one round of merging.
+def _moves(
+    sizes: Rows, low: Rows, high: Rows, likeness: Floats, passed: Flags
+) -> tuple[Rows, Rows]:
+    """The merges of one round, the surest first.
 
-    Two groups that are each other's best merge. A group also joins its best if that is much larger
-    and stays put, or a person with n photos would take n rounds to gather.
+    Two groups that are each other's best merge. A group also joins its best if that is much larger,
+    or a person with n photos would take n rounds to gather.
     """
-    groups = np.arange(len(sizes))
-    partners, best = groups.copy(), np.full(len(sizes), -np.inf)
+    partners, best = _partners(len(sizes), low, high, likeness, passed)
+    each = np.arange(len(sizes))
+    mutual = (partners[partners] == each) & (partners < each)
+    moving = np.flatnonzero(mutual | (sizes[partners] >= 2 * sizes))
+    moving = moving[np.argsort(-best[moving], kind="stable")]
+    return moving, partners[moving]
+
+
+@kernel
+def _partners(
+    groups: int, low: Rows, high: Rows, likeness: Floats, passed: Flags
+) -> tuple[Rows, Floats]:
+    partners, best = np.arange(groups), np.full(groups, -np.inf, np.float32)
     for link, value in enumerate(likeness):
         for group, other in ((low[link], high[link]), (high[link], low[link])):
-            if value > best[group]:
+            if passed[link] and value > best[group]:
                 partners[group], best[group] = other, value
-    roots = groups.copy()
-    for group, partner in enumerate(partners):
-        if partners[partner] == group:
-            roots[group] = np.minimum(group, partner)
-        elif sizes[partner] >= 2 * sizes[group]:
-            roots[group] = partner
-    for group in groups:
-        while roots[roots[group]] != roots[group]:
-            roots[group] = roots[roots[group]]
-    numbers: Rows = np.cumsum(roots == groups) - 1
-    return numbers[roots]
+    return partners, best

@@ -1,102 +1,106 @@
 """When two groups of faces are one person: while their link stands out from strangers' links."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
-from facebits_core.arrays import Codes, Rows
-from facebits_embedder.calibration import Strangers, bulk_of
-from facebits_indexer.clusters.bit_sums import BitSums
-from facebits_indexer.clusters.linkage import Floats, Links, Verdict
-from facebits_indexer.scan import nearest_among
-
-_PRIOR_PEOPLE = 30  # the embedder's calibration weighs as much as this many of the gallery's people
-_MIN_CROWD, _MAX_CROWD = 200, 1024  # people, among whom a face's look-alikes are sought
-_LOOK_ALIKES = slice(4, 12)  # by rank; the nearest few may be the same person
-_TAIL_LEFT = 0.4  # of the calibration's, once crowding has explained the rest
+from facebits_core.arrays import Rows
+from facebits_embedder.calibration import ANGLE_STEPS, Strangers
+from facebits_embedder.compiled import kernel
+from facebits_indexer.clusters.linkage import Groups, Links, Verdict
+from facebits_indexer.clusters.means import Floats
+from facebits_indexer.clusters.space import Space
 
 _MAX_FPIR = 0.1  # the loosest level: this share of groups would find a stranger as alike
+_MAX_NEWCOMER_FPIR = 0.01  # a few new faces show too little of where the level should be
 _MIN_GROUPS = 50  # fewer groups than this loosen the level no further
 _FALSE_COST = 3  # a wrong link costs as much as this many missed ones
 _SIGNIFICANCE = 8  # standard deviations by which all the merges must exceed chance
-_HOPELESS = 0.7  # of the loosest level
+_HOPELESS = 0.8  # of the loosest level
 
-_COHESION_POWER = 0.35
+_COHESION_POWER = 0.47
 _MIN_COHESION = 0.3  # less is a mixed group, which must not gain from being so
-_RELATIVES = 0.04  # of likeness, for each e-fold of the smaller group
+_RELATIVES = 0.06  # of likeness, for each e-fold of the smaller group
+_WELL_KNOWN = 30  # faces; more tell nothing new of a person
+
+_LEVELS = np.cos(np.arange(ANGLE_STEPS + 1) * (math.pi / ANGLE_STEPS)).astype(np.float32)
+
+
+class Newcomers(NamedTuple):
+    """For a run that only places new faces, among a part of the stored clusters."""
+
+    faces: Rows
+    unseen: int  # clusters that were left out
+
+
+def leeway(looseness: float) -> float:
+    """How many times as many chance links get through. Mixed groups soon draw in more."""
+    return math.pow(10 if looseness > 0 else 100, looseness)
 
 
 class MergeRule:
-    """Likeness is 1 - 2 * distance / bits, less each face's pull: what it shares with strangers.
+    def __init__(
+        self,
+        space: Space,
+        strangers: Strangers,
+        looseness: float,
+        newcomers: Newcomers | None,
+        threads: int,
+    ) -> None:
+        self._space, self._newcomers, self._threads = space, newcomers, threads
+        self._chances = np.exp(-strangers.rarities(ANGLE_STEPS)) / leeway(looseness)
 
-    `people` are rows of different people, from whom the rule learns what strangers look like.
-    """
+    def hopeless(self, groups: int) -> float:
+        """The score below which a link will not pass, however its groups grow."""
+        return _HOPELESS * float(_LEVELS[len(self._fpirs(groups)) - 1])
 
-    def __init__(self, codes: Codes, people: Rows, prior: Strangers, threads: int) -> None:
-        bits = self._bits = 8 * codes.shape[1]
-        faces = BitSums.of_each(codes)
-        trust = len(people) ** 2 / (len(people) ** 2 + _PRIOR_PEOPLE**2)
+    def judge(self, groups: Groups, links: Links) -> Verdict:
+        cosines = self._space.as_cosines(groups.means.cosines(*links, self._threads))
+        # A score is what a link would be worth between two single faces. Averaging over varied
+        # photos makes chance likeness rarer, but cannot hide a relative's, as large groups show.
+        luck = self._cohesion(groups) ** _COHESION_POWER
+        kin = _RELATIVES * np.log(np.minimum(groups.means.sizes, _WELL_KNOWN), dtype=np.float32)
+        likeness, scores, best = _scores(cosines, groups.pulls, luck, kin, *links)
+        level = self._level(best, merged=len(groups.of_face) - len(groups))
+        return Verdict(likeness, scores >= level, scores >= self.hopeless(len(groups)))
 
-        # This is re-centring every code on the people's mean, shrunk by `trust`.
-        each, into = np.arange(len(codes)), np.full(len(codes), -1)
-        into[people] = 0
-        common = 1 - 2 * faces.distances(each, faces.merged(into), np.zeros_like(each)) / bits
-        self._pulls = trust * (common - trust * common[people].mean() / 2)
+    def _cohesion(self, groups: Groups) -> Floats:
+        """The average likeness within each group, a face's with itself included."""
+        cohesion, several = np.ones(len(groups), np.float32), np.flatnonzero(groups.means.sizes > 1)
+        sizes, pulls = groups.means.sizes[several], groups.pulls[several]
+        dots = (groups.means.cosines(several, several, self._threads) * sizes - 1) / (sizes - 1)
+        cosines = (self._space.as_cosines(dots) * (sizes - 1) + 1) / sizes
+        cohesion[several] = ((cosines - 2 * pulls) / (1 - 2 * pulls)).clip(_MIN_COHESION, 1)
+        return cohesion
 
-        spread, tail = prior.spread, prior.tail
-        if len(people) > 1:
-            spread += trust * (self._spread(faces, people) - spread)
-        if len(people) >= _MIN_CROWD:
-            self._pulls += self._crowding(codes, people[:_MAX_CROWD], threads) / 2
-            tail *= _TAIL_LEFT
-        self._levels = 1 - 2 * np.arange(bits + 1) / bits
-        self._chances = np.exp(-Strangers(0.5, spread, tail).rarities(bits))
+    def _fpirs(self, groups: int) -> NDArray[np.float64]:
+        """For each level that may be chosen, the strictest first."""
+        unseen = self._newcomers.unseen if self._newcomers else 0
+        fpirs: NDArray[np.float64] = max(groups + unseen, _MIN_GROUPS) * self._chances
+        most = _MAX_NEWCOMER_FPIR if self._newcomers else _MAX_FPIR
+        return fpirs[: max(1, np.count_nonzero(fpirs <= most))]
 
-    def judge(self, sums: BitSums, groups: Rows, links: Links) -> Verdict:
-        pulls = np.bincount(groups, self._pulls) / sums.sizes
-        likeness = self._likeness(sums, pulls, *links)
-
-        # What a link would be worth between two single faces. Averaging over varied photos makes
-        # chance likeness rarer, but it cannot hide a relative's, which large groups show clearly.
-        each = np.arange(len(sums.sizes))
-        cohesion = self._likeness(sums, pulls, each, each) / np.maximum(
-            1 - 2 * pulls, _MIN_COHESION
-        )
-        luck = np.clip(cohesion, _MIN_COHESION, 1) ** _COHESION_POWER
-        smaller = np.minimum(sums.sizes[links.low], sums.sizes[links.high])
-        scores = likeness / (luck[links.low] * luck[links.high]) - _RELATIVES * np.log(smaller)
-
-        best = np.full(len(each), -np.inf)
-        for ends in links:
-            np.maximum.at(best, ends, scores)
-        level, loosest = self._level(best, merged=len(groups) - len(each))
-        return Verdict(likeness, scores >= level, scores >= _HOPELESS * loosest)
-
-    def _spread(self, faces: BitSums, people: Rows) -> float:
-        left = np.tile(np.arange(len(people)), 16)
-        right = (left + np.random.default_rng(0).integers(1, len(people), len(left))) % len(people)
-        likeness = self._likeness(faces, self._pulls, people[left], people[right])
-        distances = np.rint((1 - likeness) * self._bits / 2).clip(0, self._bits).astype(np.intp)
-        return bulk_of(np.bincount(distances, minlength=self._bits + 1))[1]
-
-    def _crowding(self, codes: Codes, people: Rows, threads: int) -> Floats:
-        """How much more alike each face's look-alikes are than most people's.
-
-        Face models tell people apart less well in some populations, which one level would merge.
-        """
-        rows, distances = nearest_among(codes[people], codes, _LOOK_ALIKES.stop, threads)
-        likeness = 1 - 2 * distances / self._bits - self._pulls[people][rows]
-        nearby: Floats = likeness[:, _LOOK_ALIKES].mean(axis=1) - self._pulls
-        return nearby - float(np.median(nearby[people]))
-
-    def _likeness(self, sums: BitSums, pulls: Floats, left: Rows, right: Rows) -> Floats:
-        plain: Floats = 1 - 2 * sums.distances(left, sums, right) / self._bits
-        return plain - pulls[left] - pulls[right]
-
-    def _level(self, best: Floats, merged: int) -> tuple[float, float]:
-        """Where the groups that pass most outweigh those that would by chance, and its floor."""
-        fpirs = max(len(best), _MIN_GROUPS) * self._chances
-        levels = self._levels[: max(1, np.count_nonzero(fpirs <= _MAX_FPIR))]
-        passing = len(best) - np.searchsorted(np.sort(best), levels)
-        by_chance = len(best) * fpirs[: len(levels)]
+    def _level(self, best: Floats, merged: int) -> float:
+        """Where the groups that pass most outweigh those that would by chance."""
+        asking = min(len(best), len(self._newcomers.faces)) if self._newcomers else len(best)
+        by_chance = asking * self._fpirs(len(best))
+        passing = len(best) - np.searchsorted(np.sort(best), _LEVELS[: len(by_chance)])
         significant = merged + passing - by_chance >= _SIGNIFICANCE * np.sqrt(by_chance)
-        gains = passing * significant - _FALSE_COST * by_chance
-        return float(levels[np.argmax(gains)]), float(levels[-1])
+        return float(_LEVELS[np.argmax(passing * significant - _FALSE_COST * by_chance)])
+
+
+@kernel
+def _scores(
+    cosines: Floats, pulls: Floats, luck: Floats, kin: Floats, low: Rows, high: Rows
+) -> tuple[Floats, Floats, Floats]:
+    """Each link's likeness and score, and each group's best score."""
+    likeness, scores = np.empty_like(cosines), np.empty_like(cosines)
+    best = np.full(len(luck), -np.inf, np.float32)
+    for link in range(len(low)):
+        a, b = low[link], high[link]
+        likeness[link] = cosines[link] - pulls[a] - pulls[b]
+        score = scores[link] = likeness[link] / (luck[a] * luck[b]) - min(kin[a], kin[b])
+        best[a], best[b] = max(best[a], score), max(best[b], score)
+    return likeness, scores, best

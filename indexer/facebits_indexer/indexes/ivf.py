@@ -12,16 +12,8 @@ from facebits_indexer.generation import Recent
 from facebits_indexer.indexes.library import load_faiss, on_this_thread
 from facebits_indexer.scan import Ask, Route, nearest_among, scan
 from facebits_indexer.scan.hits import Found
-from facebits_indexer.scan.planes import (
-    LANES,
-    blocks_for,
-    empty_planes,
-    lane_mask,
-    layout_for,
-    planes_of,
-    unmark,
-    write_codes,
-)
+from facebits_indexer.scan.lists import Lists
+from facebits_indexer.scan.planes import LANES, lane_mask, planes_of, unmark
 from facebits_indexer.scan.sweep import Visits
 from facebits_indexer.snapshot import Snapshot
 
@@ -34,11 +26,9 @@ _ROWS_AT_ONCE = 1 << 18
 class InvertedFile:
     """Effort is the number of lists that a probe visits."""
 
-    def __init__(self, centres: Codes, planes: Words, first_blocks: Rows, rows: Rows, end: int):
-        self.max_effort = len(centres)
+    def __init__(self, centres: Codes, lists: Lists, end: int):
+        self.max_effort, self._lists, rows = len(centres), lists, lists.row_of_lane
         self._centres = planes_of(centres), lane_mask(np.ones(len(centres), bool))
-        self._planes, self._first_blocks = planes, first_blocks
-        self._row_of_lane = rows.astype(np.int32)  # -1 in the spare lanes at a list's end
         self._lane_of_row = np.full(end, -1, np.int32)
         self._lane_of_row[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
         self._filled = lane_mask(rows >= 0)
@@ -55,29 +45,23 @@ class InvertedFile:
     def load(cls, built: Any, arrays: list[Rows], rows: int) -> Self:
         from faiss.contrib.inspect_tools import get_invlist
 
-        layout = layout_for(built.d)
-        sizes = [blocks_for(built.invlists.list_size(number)) for number in range(built.nlist)]
-        first_blocks = np.cumsum([0, *sizes])
-        row_of_lane = np.full(first_blocks[-1] * LANES, -1)
-        planes = empty_planes(layout, len(row_of_lane))
-        for number, block in enumerate(first_blocks[:-1].tolist()):
-            members, codes = get_invlist(built.invlists, number)
-            row_of_lane[block * LANES : block * LANES + len(members)] = members
-            write_codes(planes, layout, block * LANES, codes)
+        numbers = range(built.nlist)
+        sizes = [built.invlists.list_size(number) for number in numbers]
+        lists = Lists.of(built.d, sizes, (get_invlist(built.invlists, each) for each in numbers))
         centres = on_this_thread(lambda: built.quantizer.reconstruct_n(0, built.nlist))
-        return cls(centres, planes, first_blocks, row_of_lane, rows)
+        return cls(centres, lists, rows)
 
     def search(
         self, snapshot: Snapshot, probes: Codes, ask: Ask, effort: int, threads: int
     ) -> tuple[Found, Flags]:
         def route(batch: Codes) -> Visits:
             lists = scan(*self._centres, batch, Ask(effort, 8 * batch.shape[1]), 1).rows
-            return Visits(*_visits(lists.reshape(len(batch), effort), self._first_blocks))
+            return self._lists.visits(lists.reshape(len(batch), effort))
 
         live = self._masks.get(snapshot.moment.counts.removed, lambda: self._live(snapshot))
         share = effort / self.max_effort
-        found = scan(self._planes, live, probes, ask, threads, Route(route, share))
-        found = found._replace(rows=self._row_of_lane[found.rows].astype(np.int64))
+        found = scan(self._lists.planes, live, probes, ask, threads, Route(route, share))
+        found = found._replace(rows=self._lists.row_of_lane[found.rows].astype(np.int64))
         return found, np.zeros(len(probes), bool)
 
     def _live(self, snapshot: Snapshot) -> Words:
@@ -119,24 +103,3 @@ def _recentre(centres: Codes, sample: Codes, nearest: Rows) -> None:
     for (centre, place, column), vote in np.ndenumerate(votes):
         if vote:  # a tie, or an empty list, changes nothing
             centres[centre, column] = centres[centre, column] & ~(1 << place) | (vote > 0) << place
-
-
-@kernel
-def _visits(lists: Rows, first_blocks: Rows) -> tuple[Rows, Rows]:
-    """Turn each probe's lists into each list's probes, so that a list is read once a batch."""
-    starts = np.zeros(len(first_blocks), np.int64)
-    for visited in lists.ravel():
-        starts[visited + 1] += 1
-    spans = np.empty((len(first_blocks) - 1, 4), np.int64)
-    used = 0
-    for number in range(len(spans)):
-        starts[number + 1] += starts[number]
-        if starts[number + 1] > starts[number]:
-            spans[used, 0], spans[used, 1] = first_blocks[number], first_blocks[number + 1]
-            spans[used, 2], spans[used, 3] = starts[number], starts[number + 1]
-            used += 1
-    members = np.empty(lists.size, np.int64)
-    for (probe, _), visited in np.ndenumerate(lists):
-        members[starts[visited]] = probe
-        starts[visited] += 1
-    return spans[:used], members

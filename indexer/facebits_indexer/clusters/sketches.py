@@ -1,0 +1,43 @@
+"""Links from groups to the groups that are most like them, found on short codes of their means."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from facebits_core.arrays import Codes, Embeddings, Rows
+from facebits_indexer.clusters.graph import Graph
+from facebits_indexer.clusters.linkage import Links
+from facebits_indexer.clusters.means import Means, in_pieces
+
+_NEIGHBOURS = 12
+_BITS = 512
+_ROWS_A_JOB = 512
+
+
+def links_from(means: Means, probes: Rows, visits: int, least: float, threads: int) -> Links:
+    """Links with a cosine under `least` may be left out."""
+    codes = _sketches(means, threads)
+    bits = 8 * codes.shape[1]
+    radius = int(bits * math.acos(np.clip(least, -1, 1)) / math.pi + math.sqrt(bits) / 2)
+    left, right, _ = Graph(means, codes, probes, visits, threads).search(_NEIGHBOURS + 1, radius)
+    return Links.between(left, right)
+
+
+def _sketches(means: Means, threads: int) -> Codes:
+    count, width = means.points.shape
+    if width >= _BITS:
+        return np.packbits(means.points > 0, axis=1)
+    codes, frame = np.empty((count, _BITS // 8), np.uint8), _frame(width)
+
+    def sketch(piece: slice) -> None:
+        codes[piece] = np.packbits(means.floats(piece) @ frame > 0, axis=1)
+
+    in_pieces(sketch, count, threads, _ROWS_A_JOB)
+    return codes
+
+
+@cache
+def _frame(width: int) -> Embeddings:
+    gaussians = np.random.default_rng(0).standard_normal((-(-_BITS // width), width, width))
+    return np.hstack(list(np.linalg.qr(gaussians).Q))[:, :_BITS].astype(np.float32)
