@@ -43,9 +43,14 @@ def checker() -> Check | None:
     return _check.get()
 
 
+def check() -> None:
+    """Let the watcher stop the work here."""
+    if watcher := checker():
+        watcher()
+
+
 def report(stage: str, done: int = 0, total: int = 0) -> None:
     """Call it only where stopping loses nothing."""
-    if check := checker():
-        check()
+    check()
     if listener := _listener.get():
         listener(Progress(stage, done, total))

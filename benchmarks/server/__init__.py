@@ -1,0 +1,1 @@
+"""The server under load. See `python -m benchmarks.server --help`."""

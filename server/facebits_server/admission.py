@@ -1,0 +1,111 @@
+"""Which calls are let in, what memory they may hold, and stopping those that nobody waits for."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+import grpc
+
+from facebits_core import limits
+from facebits_core.errors import BusyError
+from facebits_core.hosting import Heavy, hosted_by
+from facebits_core.progress import watching
+from facebits_server.calls import Call
+from facebits_server.settings import Settings
+from facebits_server.turns import Turns
+
+_MIB = 1 << 20
+_ALWAYS_GRANTED = _MIB  # bytes a call, so that large calls cannot crowd out small ones
+_COPIES = 4  # of a message: as it came, parsed, as Python's objects, and as it is worked on
+_FEW_CALLS = 4
+
+
+class GoneError(grpc.RpcError):
+    """The call was cancelled, or is past its deadline."""
+
+
+class Visit:
+    """A call that has been let in."""
+
+    __slots__ = ("_admission", "call", "held", "reading", "ticks")
+
+    def __init__(self, call: Call, admission: "Admission") -> None:
+        self.call, self._admission = call, admission
+        self.held = 0  # bytes
+        self.reading = False
+        self.ticks: int | None = None  # of the watchdog, since it began to wait for its client
+
+    def read(self, messages: Iterator[bytes]) -> Iterator[bytes]:
+        while True:
+            self.reading, self.ticks = True, 0
+            message = next(messages, None)
+            self.reading, self.ticks = False, None
+            if message is None:
+                return
+            self.claim(_COPIES * len(message))
+            yield message
+
+    def send(self, messages: Iterable[bytes]) -> Iterator[bytes]:
+        for message in messages:
+            self.ticks = 0
+            yield message
+            self.ticks = None
+
+    def check(self) -> None:
+        if not self.call.context.is_active():
+            raise GoneError
+
+    def claim(self, size: int) -> None:
+        if self.held + size > _ALWAYS_GRANTED:
+            self._admission.grant(self, size)
+        else:
+            self.held += size
+
+    def turn(self, work: Heavy) -> AbstractContextManager[None]:
+        """Each tenant has lines of its own, so that none waits behind another's long calls."""
+        return self._admission.turns.taking((self.call.tenant.id, work))
+
+
+class Admission:
+    def __init__(self, settings: Settings, threads: int | None) -> None:
+        self.visits: dict[Visit, None] = {}  # oldest first
+        self.memory = settings.call_memory * _MIB
+        self.turns = Turns(max(2, threads or limits.THREADS))
+        self._max_calls, self._lock = settings.max_calls, threading.Lock()
+        self._calls: Counter[str] = Counter()  # by tenant
+        self._large: set[Visit] = set()
+
+    @contextmanager
+    def admit(self, call: Call) -> Iterator[Visit]:
+        """The last quarter of the places is kept for tenants with only a few calls under way."""
+        visit, tenant = Visit(call, self), call.tenant.id
+        with self._lock:
+            free = self._max_calls - len(self.visits)
+            if free <= (0 if self._calls[tenant] < _FEW_CALLS else self._max_calls // 4):
+                raise BusyError("The server has too many calls under way. Try again soon.")
+            self.visits[visit] = None
+            self._calls[tenant] += 1
+        try:
+            with watching(check=visit.check), hosted_by(visit):
+                yield visit
+        finally:
+            with self._lock:
+                del self.visits[visit]
+                self._large.discard(visit)
+                self._calls[tenant] -= 1
+                if not self._calls[tenant]:
+                    del self._calls[tenant]
+
+    def grant(self, visit: Visit, size: int) -> None:
+        """The largest call is not counted, so one can always finish, however much it needs."""
+        with self._lock:
+            held = [visit.held + size, *(other.held for other in self._large - {visit})]
+            if sum(held) - max(held) > self.memory:
+                raise BusyError("The server has no memory to spare for this call. Try again soon.")
+            visit.held += size
+            self._large.add(visit)
+
+    def held(self) -> int:
+        with self._lock:
+            return sum(visit.held for visit in self.visits)
