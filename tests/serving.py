@@ -9,7 +9,7 @@ import grpc
 import numpy as np
 import pytest
 
-from facebits_proto import gallery_pb2 as pb
+from facebits_proto import pb
 from facebits_proto.arrays import pack
 
 FACEBITS = Path(sys.executable).with_name("facebits")

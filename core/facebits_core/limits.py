@@ -26,4 +26,6 @@ MAX_MATCHES = _setting("MAX_MATCHES", 20_000_000)  # returned by one search, ove
 MAX_MESSAGE_BYTES = _setting("MAX_MESSAGE_BYTES", 128 * 1024 * 1024)
 MAX_GALLERY_BYTES = _setting("MAX_GALLERY_BYTES", 64 << 30)  # address space that each one maps
 MAX_ADD_BYTES = _setting("MAX_ADD_BYTES", 2 * 1024**3)  # of all the messages of one add over gRPC
+MAX_SHEET_FACES = _setting("MAX_SHEET_FACES", 50_000)  # shown by one contact sheet
+RECEIPT_SECONDS = _setting("RECEIPT_SECONDS", 24 * 3600)  # for which a write may be repeated
 THREADS = _setting("THREADS", _usable_cores())

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from facebits_client.asynchronous import AsyncClient
     from facebits_client.client import Client
     from facebits_core.errors import DuplicateError, FacebitsError
     from facebits_core.filters import Filter
@@ -12,9 +13,12 @@ if TYPE_CHECKING:
     from facebits_core.shuffles import BlockShuffle
     from facebits_embedder.embedder import Embedder
     from facebits_embedder.face_models import dlib_embedder, load_face_model
+    from facebits_indexer.exchange.exporting import export
     from facebits_indexer.gallery import Gallery
+    from facebits_indexer.ingest.indexing import index
 
 __all__ = [
+    "AsyncClient",
     "BlockShuffle",
     "Client",
     "DuplicateError",
@@ -27,11 +31,14 @@ __all__ = [
     "KeyChange",
     "Protected",
     "dlib_embedder",
+    "export",
+    "index",
     "load_face_model",
 ]
 
 # Loaded on first use, so that a client or `facebits --help` never waits for Numba or OpenCV.
 _HOMES = {
+    "AsyncClient": "facebits_client.asynchronous",
     "BlockShuffle": "facebits_core.shuffles",
     "Client": "facebits_client.client",
     "DuplicateError": "facebits_core.errors",
@@ -44,6 +51,8 @@ _HOMES = {
     "KeyChange": "facebits_core.keys",
     "Protected": "facebits_core.keys",
     "dlib_embedder": "facebits_embedder.face_models",
+    "export": "facebits_indexer.exchange.exporting",
+    "index": "facebits_indexer.ingest.indexing",
     "load_face_model": "facebits_embedder.face_models",
 }
 

@@ -7,24 +7,30 @@ from typing import Any
 
 import click
 
+from facebits.commands.backups import backup, check, restore
 from facebits.commands.clean import clean
 from facebits.commands.cluster import cluster
 from facebits.commands.create import create
 from facebits.commands.demo import demo
+from facebits.commands.duplicates import duplicates
 from facebits.commands.embed import embed
 from facebits.commands.enrol import enrol
 from facebits.commands.evaluate import evaluate
+from facebits.commands.export import export
 from facebits.commands.fit import fit
+from facebits.commands.galleries import galleries
 from facebits.commands.housekeeping import build_index, purge, remove
 from facebits.commands.identify import identify
 from facebits.commands.index import index
 from facebits.commands.info import info
+from facebits.commands.jobs import jobs
 from facebits.commands.keys import new_key, rotate_key
 from facebits.commands.output import Exit, printable, say
 from facebits.commands.papers import papers
 from facebits.commands.search import search
 from facebits.commands.serve import serve
 from facebits.commands.subjects import subjects
+from facebits.commands.tenants import tenants
 from facebits.commands.train import train
 from facebits.commands.verify import verify
 from facebits_core.errors import FacebitsError
@@ -67,26 +73,34 @@ def _drop_pending_output() -> None:
     "facebits",
     cls=_Commands,
     commands=[
+        backup,
         build_index,
+        check,
         clean,
         cluster,
         create,
         demo,
+        duplicates,
         embed,
         enrol,
         evaluate,
+        export,
         fit,
+        galleries,
         identify,
         index,
         info,
+        jobs,
         new_key,
         papers,
         purge,
         remove,
+        restore,
         rotate_key,
         search,
         serve,
         subjects,
+        tenants,
         train,
         verify,
     ],

@@ -1,26 +1,24 @@
 """A gallery's results as messages, and back. Writers yield parts; readers take them joined."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, fields
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from facebits_core.arrays import Codes, Distances
+from facebits_core.arrays import Distances
 from facebits_core.errors import StateError
 from facebits_core.results import (
-    Clusters,
     Face,
     GalleryInfo,
     IndexInfo,
     Matches,
     Neighbours,
 )
-from facebits_proto import gallery_pb2 as pb
+from facebits_proto import pb
 from facebits_proto.arguments import read_origin, write_origin
-from facebits_proto.arrays import pack, unpack
 from facebits_proto.parts import FIELD_BYTES, by_counts, cut_into_stream, message_sizes, text_sizes
 
 
@@ -49,22 +47,12 @@ def read_matches(answer: pb.RangeSearchResponse) -> Matches:
     return Matches(by_counts(hits.ids[:], hits.counts), by_counts(distances, hits.counts))
 
 
-def write_clusters(groups: Clusters) -> Iterator[pb.ClusterResponse]:
-    for run in cut_into_stream(text_sizes(groups.ids) + FIELD_BYTES):
-        yield pb.ClusterResponse(ids=groups.ids[run], labels=groups.labels[run].tolist())
-
-
-def read_clusters(answer: pb.ClusterResponse) -> Clusters:
-    return Clusters(answer.ids[:], np.array(answer.labels, np.int64))
-
-
 def write_ids(ids: list[str]) -> Iterator[pb.ListIdsResponse]:
     for run in cut_into_stream(text_sizes(ids)):
         yield pb.ListIdsResponse(ids=ids[run])
 
 
-def write_subjects(faces: dict[str, int]) -> Iterator[pb.ListSubjectsResponse]:
-    names, counts = list(faces), list(faces.values())
+def write_subjects(names: list[str], counts: list[int]) -> Iterator[pb.ListSubjectsResponse]:
     for run in cut_into_stream(text_sizes(names) + FIELD_BYTES):
         yield pb.ListSubjectsResponse(subjects=names[run], faces=counts[run])
 
@@ -73,7 +61,7 @@ def read_subjects(answer: pb.ListSubjectsResponse) -> dict[str, int]:
     return dict(zip(answer.subjects[:], answer.faces[:], strict=True))
 
 
-def write_faces(faces: list[Face]) -> Iterator[pb.GetFacesResponse]:
+def write_faces(faces: list[Face]) -> Iterator[list[pb.Face]]:
     messages = [
         pb.Face(
             id=face.id,
@@ -84,27 +72,16 @@ def write_faces(faces: list[Face]) -> Iterator[pb.GetFacesResponse]:
         for face in faces
     ]
     for run in cut_into_stream(message_sizes(messages)):
-        yield pb.GetFacesResponse(faces=messages[run])
+        yield messages[run]
 
 
-def read_faces(answer: pb.GetFacesResponse) -> list[Face]:
+def read_faces(messages: Iterable[pb.Face]) -> list[Face]:
     return [
         Face(
             face.id, face.subject or None, json.loads(face.metadata_json), read_origin(face.origin)
         )
-        for face in answer.faces
+        for face in messages
     ]
-
-
-def write_codes(codes: Codes) -> Iterator[pb.GetCodesResponse]:
-    for run in cut_into_stream(np.full(len(codes), codes.shape[1])):
-        part = pb.GetCodesResponse()
-        pack(codes[run], part.blocks.add())
-        yield part
-
-
-def read_codes(answer: pb.GetCodesResponse) -> Codes:
-    return np.concatenate([unpack(block, np.uint8, 2, "codes") for block in answer.blocks])
 
 
 def write_index(index: IndexInfo) -> pb.IndexInfo:

@@ -16,7 +16,7 @@ from facebits_core.inputs import Demand
 from facebits_core.keys import Key, KeyChange, KeyLabel, Protected, require_key
 from facebits_core.results import Box, Origin
 from facebits_core.shuffles import Shuffle
-from facebits_proto import gallery_pb2 as pb
+from facebits_proto import pb
 from facebits_proto.arrays import pack, unpack
 
 _FARTHEST = 2**63 - 1  # the schema's largest distance, and as good as any larger one

@@ -3,7 +3,14 @@
 import grpc
 import warnings
 
-from facebits_proto import gallery_pb2 as facebits__proto_dot_gallery__pb2
+from facebits_proto import clusters_pb2 as facebits_dot_v1_dot_clusters__pb2
+from facebits_proto import faces_pb2 as facebits_dot_v1_dot_faces__pb2
+from facebits_proto import galleries_pb2 as facebits_dot_v1_dot_galleries__pb2
+from facebits_proto import jobs_pb2 as facebits_dot_v1_dot_jobs__pb2
+from facebits_proto import ledger_pb2 as facebits_dot_v1_dot_ledger__pb2
+from facebits_proto import searching_pb2 as facebits_dot_v1_dot_searching__pb2
+from facebits_proto import subjects_pb2 as facebits_dot_v1_dot_subjects__pb2
+from facebits_proto import upkeep_pb2 as facebits_dot_v1_dot_upkeep__pb2
 
 GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
@@ -18,7 +25,7 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in facebits_proto/gallery_pb2_grpc.py depends on'
+        + ' but the generated code in facebits/v1/gallery_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
@@ -26,7 +33,8 @@ if _version_not_supported:
 
 
 class GalleryServiceStub:
-    """The galleries of one server.
+    """The galleries of one tenant, whom the header `authorization: Bearer TOKEN` names, or those of a
+    server without tenants.
     """
 
     def __init__(self, channel):
@@ -37,133 +45,219 @@ class GalleryServiceStub:
         """
         self.CreateGallery = channel.unary_unary(
                 '/facebits.v1.GalleryService/CreateGallery',
-                request_serializer=facebits__proto_dot_gallery__pb2.CreateGalleryRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.CreateGalleryResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_galleries__pb2.CreateGalleryRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_galleries__pb2.CreateGalleryResponse.FromString,
                 _registered_method=True)
         self.ListGalleries = channel.unary_unary(
                 '/facebits.v1.GalleryService/ListGalleries',
-                request_serializer=facebits__proto_dot_gallery__pb2.ListGalleriesRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.ListGalleriesResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_galleries__pb2.ListGalleriesRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_galleries__pb2.ListGalleriesResponse.FromString,
                 _registered_method=True)
         self.GetInfo = channel.unary_unary(
                 '/facebits.v1.GalleryService/GetInfo',
-                request_serializer=facebits__proto_dot_gallery__pb2.GetInfoRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.GetInfoResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_galleries__pb2.GetInfoRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_galleries__pb2.GetInfoResponse.FromString,
+                _registered_method=True)
+        self.GetEmbedder = channel.unary_stream(
+                '/facebits.v1.GalleryService/GetEmbedder',
+                request_serializer=facebits_dot_v1_dot_galleries__pb2.GetEmbedderRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_galleries__pb2.GetEmbedderResponse.FromString,
+                _registered_method=True)
+        self.DeleteGallery = channel.unary_unary(
+                '/facebits.v1.GalleryService/DeleteGallery',
+                request_serializer=facebits_dot_v1_dot_galleries__pb2.DeleteGalleryRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_galleries__pb2.DeleteGalleryResponse.FromString,
+                _registered_method=True)
+        self.GetUsage = channel.unary_unary(
+                '/facebits.v1.GalleryService/GetUsage',
+                request_serializer=facebits_dot_v1_dot_galleries__pb2.GetUsageRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_galleries__pb2.GetUsageResponse.FromString,
                 _registered_method=True)
         self.AddFaces = channel.stream_unary(
                 '/facebits.v1.GalleryService/AddFaces',
-                request_serializer=facebits__proto_dot_gallery__pb2.AddFacesRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.AddFacesResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_faces__pb2.AddFacesRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_faces__pb2.AddFacesResponse.FromString,
                 _registered_method=True)
         self.EnrolFaces = channel.stream_stream(
                 '/facebits.v1.GalleryService/EnrolFaces',
-                request_serializer=facebits__proto_dot_gallery__pb2.EnrolFacesRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.EnrolFacesResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_faces__pb2.EnrolFacesRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_faces__pb2.EnrolFacesResponse.FromString,
                 _registered_method=True)
         self.RemoveFaces = channel.unary_unary(
                 '/facebits.v1.GalleryService/RemoveFaces',
-                request_serializer=facebits__proto_dot_gallery__pb2.RemoveFacesRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.RemoveFacesResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_faces__pb2.RemoveFacesRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_faces__pb2.RemoveFacesResponse.FromString,
                 _registered_method=True)
         self.CountFaces = channel.unary_unary(
                 '/facebits.v1.GalleryService/CountFaces',
-                request_serializer=facebits__proto_dot_gallery__pb2.CountFacesRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.CountFacesResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_faces__pb2.CountFacesRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_faces__pb2.CountFacesResponse.FromString,
                 _registered_method=True)
         self.HasFace = channel.unary_unary(
                 '/facebits.v1.GalleryService/HasFace',
-                request_serializer=facebits__proto_dot_gallery__pb2.HasFaceRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.HasFaceResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_faces__pb2.HasFaceRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_faces__pb2.HasFaceResponse.FromString,
                 _registered_method=True)
         self.ListIds = channel.unary_stream(
                 '/facebits.v1.GalleryService/ListIds',
-                request_serializer=facebits__proto_dot_gallery__pb2.ListIdsRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.ListIdsResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_faces__pb2.ListIdsRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_faces__pb2.ListIdsResponse.FromString,
                 _registered_method=True)
         self.GetFaces = channel.unary_stream(
                 '/facebits.v1.GalleryService/GetFaces',
-                request_serializer=facebits__proto_dot_gallery__pb2.GetFacesRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.GetFacesResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_faces__pb2.GetFacesRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_faces__pb2.GetFacesResponse.FromString,
                 _registered_method=True)
         self.GetCodes = channel.unary_stream(
                 '/facebits.v1.GalleryService/GetCodes',
-                request_serializer=facebits__proto_dot_gallery__pb2.GetCodesRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.GetCodesResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_faces__pb2.GetCodesRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_faces__pb2.GetCodesResponse.FromString,
                 _registered_method=True)
         self.ListSubjects = channel.unary_stream(
                 '/facebits.v1.GalleryService/ListSubjects',
-                request_serializer=facebits__proto_dot_gallery__pb2.ListSubjectsRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.ListSubjectsResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_subjects__pb2.ListSubjectsRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_subjects__pb2.ListSubjectsResponse.FromString,
                 _registered_method=True)
         self.RenameSubject = channel.unary_unary(
                 '/facebits.v1.GalleryService/RenameSubject',
-                request_serializer=facebits__proto_dot_gallery__pb2.RenameSubjectRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.RenameSubjectResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_subjects__pb2.RenameSubjectRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_subjects__pb2.RenameSubjectResponse.FromString,
                 _registered_method=True)
         self.MergeSubjects = channel.unary_unary(
                 '/facebits.v1.GalleryService/MergeSubjects',
-                request_serializer=facebits__proto_dot_gallery__pb2.MergeSubjectsRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.MergeSubjectsResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_subjects__pb2.MergeSubjectsRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_subjects__pb2.MergeSubjectsResponse.FromString,
                 _registered_method=True)
         self.RemoveSubjects = channel.unary_unary(
                 '/facebits.v1.GalleryService/RemoveSubjects',
-                request_serializer=facebits__proto_dot_gallery__pb2.RemoveSubjectsRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.RemoveSubjectsResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_subjects__pb2.RemoveSubjectsRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_subjects__pb2.RemoveSubjectsResponse.FromString,
                 _registered_method=True)
         self.Search = channel.unary_stream(
                 '/facebits.v1.GalleryService/Search',
-                request_serializer=facebits__proto_dot_gallery__pb2.SearchRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.SearchResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_searching__pb2.SearchRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_searching__pb2.SearchResponse.FromString,
                 _registered_method=True)
         self.RangeSearch = channel.unary_stream(
                 '/facebits.v1.GalleryService/RangeSearch',
-                request_serializer=facebits__proto_dot_gallery__pb2.RangeSearchRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.RangeSearchResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_searching__pb2.RangeSearchRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_searching__pb2.RangeSearchResponse.FromString,
                 _registered_method=True)
         self.Identify = channel.unary_stream(
                 '/facebits.v1.GalleryService/Identify',
-                request_serializer=facebits__proto_dot_gallery__pb2.IdentifyRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.IdentifyResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_searching__pb2.IdentifyRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_searching__pb2.IdentifyResponse.FromString,
                 _registered_method=True)
         self.IdentifyGroup = channel.unary_stream(
                 '/facebits.v1.GalleryService/IdentifyGroup',
-                request_serializer=facebits__proto_dot_gallery__pb2.IdentifyGroupRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.IdentifyGroupResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_searching__pb2.IdentifyGroupRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_searching__pb2.IdentifyGroupResponse.FromString,
                 _registered_method=True)
         self.Verify = channel.unary_stream(
                 '/facebits.v1.GalleryService/Verify',
-                request_serializer=facebits__proto_dot_gallery__pb2.VerifyRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.VerifyResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_searching__pb2.VerifyRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_searching__pb2.VerifyResponse.FromString,
                 _registered_method=True)
-        self.Cluster = channel.unary_stream(
-                '/facebits.v1.GalleryService/Cluster',
-                request_serializer=facebits__proto_dot_gallery__pb2.ClusterRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.ClusterResponse.FromString,
+        self.GetClusters = channel.unary_stream(
+                '/facebits.v1.GalleryService/GetClusters',
+                request_serializer=facebits_dot_v1_dot_clusters__pb2.GetClustersRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_clusters__pb2.GetClustersResponse.FromString,
                 _registered_method=True)
-        self.BuildIndex = channel.unary_unary(
-                '/facebits.v1.GalleryService/BuildIndex',
-                request_serializer=facebits__proto_dot_gallery__pb2.BuildIndexRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.BuildIndexResponse.FromString,
+        self.NameCluster = channel.unary_unary(
+                '/facebits.v1.GalleryService/NameCluster',
+                request_serializer=facebits_dot_v1_dot_clusters__pb2.NameClusterRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_clusters__pb2.NameClusterResponse.FromString,
+                _registered_method=True)
+        self.MergeClusters = channel.unary_unary(
+                '/facebits.v1.GalleryService/MergeClusters',
+                request_serializer=facebits_dot_v1_dot_clusters__pb2.MergeClustersRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_clusters__pb2.MergeClustersResponse.FromString,
+                _registered_method=True)
+        self.SplitCluster = channel.unary_unary(
+                '/facebits.v1.GalleryService/SplitCluster',
+                request_serializer=facebits_dot_v1_dot_clusters__pb2.SplitClusterRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_clusters__pb2.SplitClusterResponse.FromString,
+                _registered_method=True)
+        self.StartJob = channel.unary_unary(
+                '/facebits.v1.GalleryService/StartJob',
+                request_serializer=facebits_dot_v1_dot_jobs__pb2.StartJobRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_jobs__pb2.StartJobResponse.FromString,
+                _registered_method=True)
+        self.ListJobs = channel.unary_unary(
+                '/facebits.v1.GalleryService/ListJobs',
+                request_serializer=facebits_dot_v1_dot_jobs__pb2.ListJobsRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_jobs__pb2.ListJobsResponse.FromString,
+                _registered_method=True)
+        self.GetJob = channel.unary_unary(
+                '/facebits.v1.GalleryService/GetJob',
+                request_serializer=facebits_dot_v1_dot_jobs__pb2.GetJobRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_jobs__pb2.GetJobResponse.FromString,
+                _registered_method=True)
+        self.WatchJob = channel.unary_stream(
+                '/facebits.v1.GalleryService/WatchJob',
+                request_serializer=facebits_dot_v1_dot_jobs__pb2.WatchJobRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_jobs__pb2.WatchJobResponse.FromString,
+                _registered_method=True)
+        self.GetJobResult = channel.unary_stream(
+                '/facebits.v1.GalleryService/GetJobResult',
+                request_serializer=facebits_dot_v1_dot_jobs__pb2.GetJobResultRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_jobs__pb2.GetJobResultResponse.FromString,
+                _registered_method=True)
+        self.CancelJob = channel.unary_unary(
+                '/facebits.v1.GalleryService/CancelJob',
+                request_serializer=facebits_dot_v1_dot_jobs__pb2.CancelJobRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_jobs__pb2.CancelJobResponse.FromString,
+                _registered_method=True)
+        self.ResumeJob = channel.unary_unary(
+                '/facebits.v1.GalleryService/ResumeJob',
+                request_serializer=facebits_dot_v1_dot_jobs__pb2.ResumeJobRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_jobs__pb2.ResumeJobResponse.FromString,
+                _registered_method=True)
+        self.DeleteJob = channel.unary_unary(
+                '/facebits.v1.GalleryService/DeleteJob',
+                request_serializer=facebits_dot_v1_dot_jobs__pb2.DeleteJobRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_jobs__pb2.DeleteJobResponse.FromString,
                 _registered_method=True)
         self.DropIndex = channel.unary_unary(
                 '/facebits.v1.GalleryService/DropIndex',
-                request_serializer=facebits__proto_dot_gallery__pb2.DropIndexRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.DropIndexResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_upkeep__pb2.DropIndexRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_upkeep__pb2.DropIndexResponse.FromString,
+                _registered_method=True)
+        self.Backup = channel.unary_stream(
+                '/facebits.v1.GalleryService/Backup',
+                request_serializer=facebits_dot_v1_dot_upkeep__pb2.BackupRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_upkeep__pb2.BackupResponse.FromString,
                 _registered_method=True)
         self.Purge = channel.unary_unary(
                 '/facebits.v1.GalleryService/Purge',
-                request_serializer=facebits__proto_dot_gallery__pb2.PurgeRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.PurgeResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_upkeep__pb2.PurgeRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_upkeep__pb2.PurgeResponse.FromString,
                 _registered_method=True)
         self.RotateKey = channel.unary_unary(
                 '/facebits.v1.GalleryService/RotateKey',
-                request_serializer=facebits__proto_dot_gallery__pb2.RotateKeyRequest.SerializeToString,
-                response_deserializer=facebits__proto_dot_gallery__pb2.RotateKeyResponse.FromString,
+                request_serializer=facebits_dot_v1_dot_upkeep__pb2.RotateKeyRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_upkeep__pb2.RotateKeyResponse.FromString,
+                _registered_method=True)
+        self.ReadLedger = channel.unary_stream(
+                '/facebits.v1.GalleryService/ReadLedger',
+                request_serializer=facebits_dot_v1_dot_ledger__pb2.ReadLedgerRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_ledger__pb2.ReadLedgerResponse.FromString,
+                _registered_method=True)
+        self.WriteLedger = channel.unary_unary(
+                '/facebits.v1.GalleryService/WriteLedger',
+                request_serializer=facebits_dot_v1_dot_ledger__pb2.WriteLedgerRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_ledger__pb2.WriteLedgerResponse.FromString,
+                _registered_method=True)
+        self.GetLedgerFaces = channel.unary_stream(
+                '/facebits.v1.GalleryService/GetLedgerFaces',
+                request_serializer=facebits_dot_v1_dot_ledger__pb2.GetLedgerFacesRequest.SerializeToString,
+                response_deserializer=facebits_dot_v1_dot_ledger__pb2.GetLedgerFacesResponse.FromString,
                 _registered_method=True)
 
 
 class GalleryServiceServicer:
-    """The galleries of one server.
+    """The galleries of one tenant, whom the header `authorization: Bearer TOKEN` names, or those of a
+    server without tenants.
     """
 
     def CreateGallery(self, request, context):
@@ -182,6 +276,27 @@ class GalleryServiceServicer:
 
     def GetInfo(self, request, context):
         """Describes a gallery.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetEmbedder(self, request, context):
+        """Reads a gallery's embedder.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteGallery(self, request, context):
+        """Erases a gallery, with its jobs.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetUsage(self, request, context):
+        """Tells what the tenant takes up, and its quotas.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -247,7 +362,7 @@ class GalleryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListSubjects(self, request, context):
-        """Lists the subjects. Here and below, a face with no subject is its own, named by its id.
+        """Lists the subjects.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -309,15 +424,86 @@ class GalleryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def Cluster(self, request, context):
-        """Groups all stored faces by person.
+    def GetClusters(self, request, context):
+        """Reads the clusters that the last `cluster` job stored, as they have been edited since.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def BuildIndex(self, request, context):
-        """Builds and tunes an approximate index, in place of any earlier one of its kind.
+    def NameCluster(self, request, context):
+        """Gives a cluster's faces a subject, which `Identify` then returns.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MergeClusters(self, request, context):
+        """Joins clusters, for every later run too.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SplitCluster(self, request, context):
+        """Moves faces into a new cluster, for every later run too.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StartJob(self, request, context):
+        """Queues clustering, a search for duplicates, or other long work.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListJobs(self, request, context):
+        """Lists the tenant's jobs.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetJob(self, request, context):
+        """Describes a job.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchJob(self, request, context):
+        """Describes a job now and at each change, until it ends or waits for a key.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetJobResult(self, request, context):
+        """Reads a job's result. A job that failed gives its own error, and one that is not done
+        FAILED_PRECONDITION.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CancelJob(self, request, context):
+        """Stops a job. This and the next two need the scope that starting it did.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResumeJob(self, request, context):
+        """Lets a job that waits for a key go on. It does nothing to any other job.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteJob(self, request, context):
+        """Stops a job, and erases it and its result.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -325,6 +511,13 @@ class GalleryServiceServicer:
 
     def DropIndex(self, request, context):
         """Deletes an approximate index.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Backup(self, request, context):
+        """Sends the gallery, as it is at one moment, as one file.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -344,133 +537,239 @@ class GalleryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReadLedger(self, request, context):
+        """Reads what `facebits index` remembers of the photos that it has read.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WriteLedger(self, request, context):
+        """Adds to that.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetLedgerFaces(self, request, context):
+        """Finds the faces of photos in the ledger.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_GalleryServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
             'CreateGallery': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateGallery,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.CreateGalleryRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.CreateGalleryResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_galleries__pb2.CreateGalleryRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_galleries__pb2.CreateGalleryResponse.SerializeToString,
             ),
             'ListGalleries': grpc.unary_unary_rpc_method_handler(
                     servicer.ListGalleries,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.ListGalleriesRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.ListGalleriesResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_galleries__pb2.ListGalleriesRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_galleries__pb2.ListGalleriesResponse.SerializeToString,
             ),
             'GetInfo': grpc.unary_unary_rpc_method_handler(
                     servicer.GetInfo,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.GetInfoRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.GetInfoResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_galleries__pb2.GetInfoRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_galleries__pb2.GetInfoResponse.SerializeToString,
+            ),
+            'GetEmbedder': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetEmbedder,
+                    request_deserializer=facebits_dot_v1_dot_galleries__pb2.GetEmbedderRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_galleries__pb2.GetEmbedderResponse.SerializeToString,
+            ),
+            'DeleteGallery': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteGallery,
+                    request_deserializer=facebits_dot_v1_dot_galleries__pb2.DeleteGalleryRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_galleries__pb2.DeleteGalleryResponse.SerializeToString,
+            ),
+            'GetUsage': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetUsage,
+                    request_deserializer=facebits_dot_v1_dot_galleries__pb2.GetUsageRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_galleries__pb2.GetUsageResponse.SerializeToString,
             ),
             'AddFaces': grpc.stream_unary_rpc_method_handler(
                     servicer.AddFaces,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.AddFacesRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.AddFacesResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_faces__pb2.AddFacesRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_faces__pb2.AddFacesResponse.SerializeToString,
             ),
             'EnrolFaces': grpc.stream_stream_rpc_method_handler(
                     servicer.EnrolFaces,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.EnrolFacesRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.EnrolFacesResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_faces__pb2.EnrolFacesRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_faces__pb2.EnrolFacesResponse.SerializeToString,
             ),
             'RemoveFaces': grpc.unary_unary_rpc_method_handler(
                     servicer.RemoveFaces,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.RemoveFacesRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.RemoveFacesResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_faces__pb2.RemoveFacesRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_faces__pb2.RemoveFacesResponse.SerializeToString,
             ),
             'CountFaces': grpc.unary_unary_rpc_method_handler(
                     servicer.CountFaces,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.CountFacesRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.CountFacesResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_faces__pb2.CountFacesRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_faces__pb2.CountFacesResponse.SerializeToString,
             ),
             'HasFace': grpc.unary_unary_rpc_method_handler(
                     servicer.HasFace,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.HasFaceRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.HasFaceResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_faces__pb2.HasFaceRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_faces__pb2.HasFaceResponse.SerializeToString,
             ),
             'ListIds': grpc.unary_stream_rpc_method_handler(
                     servicer.ListIds,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.ListIdsRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.ListIdsResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_faces__pb2.ListIdsRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_faces__pb2.ListIdsResponse.SerializeToString,
             ),
             'GetFaces': grpc.unary_stream_rpc_method_handler(
                     servicer.GetFaces,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.GetFacesRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.GetFacesResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_faces__pb2.GetFacesRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_faces__pb2.GetFacesResponse.SerializeToString,
             ),
             'GetCodes': grpc.unary_stream_rpc_method_handler(
                     servicer.GetCodes,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.GetCodesRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.GetCodesResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_faces__pb2.GetCodesRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_faces__pb2.GetCodesResponse.SerializeToString,
             ),
             'ListSubjects': grpc.unary_stream_rpc_method_handler(
                     servicer.ListSubjects,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.ListSubjectsRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.ListSubjectsResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_subjects__pb2.ListSubjectsRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_subjects__pb2.ListSubjectsResponse.SerializeToString,
             ),
             'RenameSubject': grpc.unary_unary_rpc_method_handler(
                     servicer.RenameSubject,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.RenameSubjectRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.RenameSubjectResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_subjects__pb2.RenameSubjectRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_subjects__pb2.RenameSubjectResponse.SerializeToString,
             ),
             'MergeSubjects': grpc.unary_unary_rpc_method_handler(
                     servicer.MergeSubjects,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.MergeSubjectsRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.MergeSubjectsResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_subjects__pb2.MergeSubjectsRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_subjects__pb2.MergeSubjectsResponse.SerializeToString,
             ),
             'RemoveSubjects': grpc.unary_unary_rpc_method_handler(
                     servicer.RemoveSubjects,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.RemoveSubjectsRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.RemoveSubjectsResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_subjects__pb2.RemoveSubjectsRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_subjects__pb2.RemoveSubjectsResponse.SerializeToString,
             ),
             'Search': grpc.unary_stream_rpc_method_handler(
                     servicer.Search,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.SearchRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.SearchResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_searching__pb2.SearchRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_searching__pb2.SearchResponse.SerializeToString,
             ),
             'RangeSearch': grpc.unary_stream_rpc_method_handler(
                     servicer.RangeSearch,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.RangeSearchRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.RangeSearchResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_searching__pb2.RangeSearchRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_searching__pb2.RangeSearchResponse.SerializeToString,
             ),
             'Identify': grpc.unary_stream_rpc_method_handler(
                     servicer.Identify,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.IdentifyRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.IdentifyResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_searching__pb2.IdentifyRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_searching__pb2.IdentifyResponse.SerializeToString,
             ),
             'IdentifyGroup': grpc.unary_stream_rpc_method_handler(
                     servicer.IdentifyGroup,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.IdentifyGroupRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.IdentifyGroupResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_searching__pb2.IdentifyGroupRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_searching__pb2.IdentifyGroupResponse.SerializeToString,
             ),
             'Verify': grpc.unary_stream_rpc_method_handler(
                     servicer.Verify,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.VerifyRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.VerifyResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_searching__pb2.VerifyRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_searching__pb2.VerifyResponse.SerializeToString,
             ),
-            'Cluster': grpc.unary_stream_rpc_method_handler(
-                    servicer.Cluster,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.ClusterRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.ClusterResponse.SerializeToString,
+            'GetClusters': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetClusters,
+                    request_deserializer=facebits_dot_v1_dot_clusters__pb2.GetClustersRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_clusters__pb2.GetClustersResponse.SerializeToString,
             ),
-            'BuildIndex': grpc.unary_unary_rpc_method_handler(
-                    servicer.BuildIndex,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.BuildIndexRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.BuildIndexResponse.SerializeToString,
+            'NameCluster': grpc.unary_unary_rpc_method_handler(
+                    servicer.NameCluster,
+                    request_deserializer=facebits_dot_v1_dot_clusters__pb2.NameClusterRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_clusters__pb2.NameClusterResponse.SerializeToString,
+            ),
+            'MergeClusters': grpc.unary_unary_rpc_method_handler(
+                    servicer.MergeClusters,
+                    request_deserializer=facebits_dot_v1_dot_clusters__pb2.MergeClustersRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_clusters__pb2.MergeClustersResponse.SerializeToString,
+            ),
+            'SplitCluster': grpc.unary_unary_rpc_method_handler(
+                    servicer.SplitCluster,
+                    request_deserializer=facebits_dot_v1_dot_clusters__pb2.SplitClusterRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_clusters__pb2.SplitClusterResponse.SerializeToString,
+            ),
+            'StartJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.StartJob,
+                    request_deserializer=facebits_dot_v1_dot_jobs__pb2.StartJobRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_jobs__pb2.StartJobResponse.SerializeToString,
+            ),
+            'ListJobs': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListJobs,
+                    request_deserializer=facebits_dot_v1_dot_jobs__pb2.ListJobsRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_jobs__pb2.ListJobsResponse.SerializeToString,
+            ),
+            'GetJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetJob,
+                    request_deserializer=facebits_dot_v1_dot_jobs__pb2.GetJobRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_jobs__pb2.GetJobResponse.SerializeToString,
+            ),
+            'WatchJob': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchJob,
+                    request_deserializer=facebits_dot_v1_dot_jobs__pb2.WatchJobRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_jobs__pb2.WatchJobResponse.SerializeToString,
+            ),
+            'GetJobResult': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetJobResult,
+                    request_deserializer=facebits_dot_v1_dot_jobs__pb2.GetJobResultRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_jobs__pb2.GetJobResultResponse.SerializeToString,
+            ),
+            'CancelJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelJob,
+                    request_deserializer=facebits_dot_v1_dot_jobs__pb2.CancelJobRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_jobs__pb2.CancelJobResponse.SerializeToString,
+            ),
+            'ResumeJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResumeJob,
+                    request_deserializer=facebits_dot_v1_dot_jobs__pb2.ResumeJobRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_jobs__pb2.ResumeJobResponse.SerializeToString,
+            ),
+            'DeleteJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteJob,
+                    request_deserializer=facebits_dot_v1_dot_jobs__pb2.DeleteJobRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_jobs__pb2.DeleteJobResponse.SerializeToString,
             ),
             'DropIndex': grpc.unary_unary_rpc_method_handler(
                     servicer.DropIndex,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.DropIndexRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.DropIndexResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_upkeep__pb2.DropIndexRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_upkeep__pb2.DropIndexResponse.SerializeToString,
+            ),
+            'Backup': grpc.unary_stream_rpc_method_handler(
+                    servicer.Backup,
+                    request_deserializer=facebits_dot_v1_dot_upkeep__pb2.BackupRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_upkeep__pb2.BackupResponse.SerializeToString,
             ),
             'Purge': grpc.unary_unary_rpc_method_handler(
                     servicer.Purge,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.PurgeRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.PurgeResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_upkeep__pb2.PurgeRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_upkeep__pb2.PurgeResponse.SerializeToString,
             ),
             'RotateKey': grpc.unary_unary_rpc_method_handler(
                     servicer.RotateKey,
-                    request_deserializer=facebits__proto_dot_gallery__pb2.RotateKeyRequest.FromString,
-                    response_serializer=facebits__proto_dot_gallery__pb2.RotateKeyResponse.SerializeToString,
+                    request_deserializer=facebits_dot_v1_dot_upkeep__pb2.RotateKeyRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_upkeep__pb2.RotateKeyResponse.SerializeToString,
+            ),
+            'ReadLedger': grpc.unary_stream_rpc_method_handler(
+                    servicer.ReadLedger,
+                    request_deserializer=facebits_dot_v1_dot_ledger__pb2.ReadLedgerRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_ledger__pb2.ReadLedgerResponse.SerializeToString,
+            ),
+            'WriteLedger': grpc.unary_unary_rpc_method_handler(
+                    servicer.WriteLedger,
+                    request_deserializer=facebits_dot_v1_dot_ledger__pb2.WriteLedgerRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_ledger__pb2.WriteLedgerResponse.SerializeToString,
+            ),
+            'GetLedgerFaces': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetLedgerFaces,
+                    request_deserializer=facebits_dot_v1_dot_ledger__pb2.GetLedgerFacesRequest.FromString,
+                    response_serializer=facebits_dot_v1_dot_ledger__pb2.GetLedgerFacesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -481,7 +780,8 @@ def add_GalleryServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class GalleryService:
-    """The galleries of one server.
+    """The galleries of one tenant, whom the header `authorization: Bearer TOKEN` names, or those of a
+    server without tenants.
     """
 
     @staticmethod
@@ -499,8 +799,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/CreateGallery',
-            facebits__proto_dot_gallery__pb2.CreateGalleryRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.CreateGalleryResponse.FromString,
+            facebits_dot_v1_dot_galleries__pb2.CreateGalleryRequest.SerializeToString,
+            facebits_dot_v1_dot_galleries__pb2.CreateGalleryResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -526,8 +826,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/ListGalleries',
-            facebits__proto_dot_gallery__pb2.ListGalleriesRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.ListGalleriesResponse.FromString,
+            facebits_dot_v1_dot_galleries__pb2.ListGalleriesRequest.SerializeToString,
+            facebits_dot_v1_dot_galleries__pb2.ListGalleriesResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -553,8 +853,89 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/GetInfo',
-            facebits__proto_dot_gallery__pb2.GetInfoRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.GetInfoResponse.FromString,
+            facebits_dot_v1_dot_galleries__pb2.GetInfoRequest.SerializeToString,
+            facebits_dot_v1_dot_galleries__pb2.GetInfoResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetEmbedder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/facebits.v1.GalleryService/GetEmbedder',
+            facebits_dot_v1_dot_galleries__pb2.GetEmbedderRequest.SerializeToString,
+            facebits_dot_v1_dot_galleries__pb2.GetEmbedderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteGallery(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/facebits.v1.GalleryService/DeleteGallery',
+            facebits_dot_v1_dot_galleries__pb2.DeleteGalleryRequest.SerializeToString,
+            facebits_dot_v1_dot_galleries__pb2.DeleteGalleryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetUsage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/facebits.v1.GalleryService/GetUsage',
+            facebits_dot_v1_dot_galleries__pb2.GetUsageRequest.SerializeToString,
+            facebits_dot_v1_dot_galleries__pb2.GetUsageResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -580,8 +961,8 @@ class GalleryService:
             request_iterator,
             target,
             '/facebits.v1.GalleryService/AddFaces',
-            facebits__proto_dot_gallery__pb2.AddFacesRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.AddFacesResponse.FromString,
+            facebits_dot_v1_dot_faces__pb2.AddFacesRequest.SerializeToString,
+            facebits_dot_v1_dot_faces__pb2.AddFacesResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -607,8 +988,8 @@ class GalleryService:
             request_iterator,
             target,
             '/facebits.v1.GalleryService/EnrolFaces',
-            facebits__proto_dot_gallery__pb2.EnrolFacesRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.EnrolFacesResponse.FromString,
+            facebits_dot_v1_dot_faces__pb2.EnrolFacesRequest.SerializeToString,
+            facebits_dot_v1_dot_faces__pb2.EnrolFacesResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -634,8 +1015,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/RemoveFaces',
-            facebits__proto_dot_gallery__pb2.RemoveFacesRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.RemoveFacesResponse.FromString,
+            facebits_dot_v1_dot_faces__pb2.RemoveFacesRequest.SerializeToString,
+            facebits_dot_v1_dot_faces__pb2.RemoveFacesResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -661,8 +1042,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/CountFaces',
-            facebits__proto_dot_gallery__pb2.CountFacesRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.CountFacesResponse.FromString,
+            facebits_dot_v1_dot_faces__pb2.CountFacesRequest.SerializeToString,
+            facebits_dot_v1_dot_faces__pb2.CountFacesResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -688,8 +1069,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/HasFace',
-            facebits__proto_dot_gallery__pb2.HasFaceRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.HasFaceResponse.FromString,
+            facebits_dot_v1_dot_faces__pb2.HasFaceRequest.SerializeToString,
+            facebits_dot_v1_dot_faces__pb2.HasFaceResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -715,8 +1096,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/ListIds',
-            facebits__proto_dot_gallery__pb2.ListIdsRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.ListIdsResponse.FromString,
+            facebits_dot_v1_dot_faces__pb2.ListIdsRequest.SerializeToString,
+            facebits_dot_v1_dot_faces__pb2.ListIdsResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -742,8 +1123,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/GetFaces',
-            facebits__proto_dot_gallery__pb2.GetFacesRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.GetFacesResponse.FromString,
+            facebits_dot_v1_dot_faces__pb2.GetFacesRequest.SerializeToString,
+            facebits_dot_v1_dot_faces__pb2.GetFacesResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -769,8 +1150,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/GetCodes',
-            facebits__proto_dot_gallery__pb2.GetCodesRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.GetCodesResponse.FromString,
+            facebits_dot_v1_dot_faces__pb2.GetCodesRequest.SerializeToString,
+            facebits_dot_v1_dot_faces__pb2.GetCodesResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -796,8 +1177,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/ListSubjects',
-            facebits__proto_dot_gallery__pb2.ListSubjectsRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.ListSubjectsResponse.FromString,
+            facebits_dot_v1_dot_subjects__pb2.ListSubjectsRequest.SerializeToString,
+            facebits_dot_v1_dot_subjects__pb2.ListSubjectsResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -823,8 +1204,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/RenameSubject',
-            facebits__proto_dot_gallery__pb2.RenameSubjectRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.RenameSubjectResponse.FromString,
+            facebits_dot_v1_dot_subjects__pb2.RenameSubjectRequest.SerializeToString,
+            facebits_dot_v1_dot_subjects__pb2.RenameSubjectResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -850,8 +1231,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/MergeSubjects',
-            facebits__proto_dot_gallery__pb2.MergeSubjectsRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.MergeSubjectsResponse.FromString,
+            facebits_dot_v1_dot_subjects__pb2.MergeSubjectsRequest.SerializeToString,
+            facebits_dot_v1_dot_subjects__pb2.MergeSubjectsResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -877,8 +1258,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/RemoveSubjects',
-            facebits__proto_dot_gallery__pb2.RemoveSubjectsRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.RemoveSubjectsResponse.FromString,
+            facebits_dot_v1_dot_subjects__pb2.RemoveSubjectsRequest.SerializeToString,
+            facebits_dot_v1_dot_subjects__pb2.RemoveSubjectsResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -904,8 +1285,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/Search',
-            facebits__proto_dot_gallery__pb2.SearchRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.SearchResponse.FromString,
+            facebits_dot_v1_dot_searching__pb2.SearchRequest.SerializeToString,
+            facebits_dot_v1_dot_searching__pb2.SearchResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -931,8 +1312,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/RangeSearch',
-            facebits__proto_dot_gallery__pb2.RangeSearchRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.RangeSearchResponse.FromString,
+            facebits_dot_v1_dot_searching__pb2.RangeSearchRequest.SerializeToString,
+            facebits_dot_v1_dot_searching__pb2.RangeSearchResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -958,8 +1339,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/Identify',
-            facebits__proto_dot_gallery__pb2.IdentifyRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.IdentifyResponse.FromString,
+            facebits_dot_v1_dot_searching__pb2.IdentifyRequest.SerializeToString,
+            facebits_dot_v1_dot_searching__pb2.IdentifyResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -985,8 +1366,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/IdentifyGroup',
-            facebits__proto_dot_gallery__pb2.IdentifyGroupRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.IdentifyGroupResponse.FromString,
+            facebits_dot_v1_dot_searching__pb2.IdentifyGroupRequest.SerializeToString,
+            facebits_dot_v1_dot_searching__pb2.IdentifyGroupResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -1012,8 +1393,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/Verify',
-            facebits__proto_dot_gallery__pb2.VerifyRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.VerifyResponse.FromString,
+            facebits_dot_v1_dot_searching__pb2.VerifyRequest.SerializeToString,
+            facebits_dot_v1_dot_searching__pb2.VerifyResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -1025,7 +1406,7 @@ class GalleryService:
             _registered_method=True)
 
     @staticmethod
-    def Cluster(request,
+    def GetClusters(request,
             target,
             options=(),
             channel_credentials=None,
@@ -1038,9 +1419,9 @@ class GalleryService:
         return grpc.experimental.unary_stream(
             request,
             target,
-            '/facebits.v1.GalleryService/Cluster',
-            facebits__proto_dot_gallery__pb2.ClusterRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.ClusterResponse.FromString,
+            '/facebits.v1.GalleryService/GetClusters',
+            facebits_dot_v1_dot_clusters__pb2.GetClustersRequest.SerializeToString,
+            facebits_dot_v1_dot_clusters__pb2.GetClustersResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -1052,7 +1433,7 @@ class GalleryService:
             _registered_method=True)
 
     @staticmethod
-    def BuildIndex(request,
+    def NameCluster(request,
             target,
             options=(),
             channel_credentials=None,
@@ -1065,9 +1446,279 @@ class GalleryService:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/facebits.v1.GalleryService/BuildIndex',
-            facebits__proto_dot_gallery__pb2.BuildIndexRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.BuildIndexResponse.FromString,
+            '/facebits.v1.GalleryService/NameCluster',
+            facebits_dot_v1_dot_clusters__pb2.NameClusterRequest.SerializeToString,
+            facebits_dot_v1_dot_clusters__pb2.NameClusterResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MergeClusters(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/facebits.v1.GalleryService/MergeClusters',
+            facebits_dot_v1_dot_clusters__pb2.MergeClustersRequest.SerializeToString,
+            facebits_dot_v1_dot_clusters__pb2.MergeClustersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SplitCluster(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/facebits.v1.GalleryService/SplitCluster',
+            facebits_dot_v1_dot_clusters__pb2.SplitClusterRequest.SerializeToString,
+            facebits_dot_v1_dot_clusters__pb2.SplitClusterResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StartJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/facebits.v1.GalleryService/StartJob',
+            facebits_dot_v1_dot_jobs__pb2.StartJobRequest.SerializeToString,
+            facebits_dot_v1_dot_jobs__pb2.StartJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListJobs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/facebits.v1.GalleryService/ListJobs',
+            facebits_dot_v1_dot_jobs__pb2.ListJobsRequest.SerializeToString,
+            facebits_dot_v1_dot_jobs__pb2.ListJobsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/facebits.v1.GalleryService/GetJob',
+            facebits_dot_v1_dot_jobs__pb2.GetJobRequest.SerializeToString,
+            facebits_dot_v1_dot_jobs__pb2.GetJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/facebits.v1.GalleryService/WatchJob',
+            facebits_dot_v1_dot_jobs__pb2.WatchJobRequest.SerializeToString,
+            facebits_dot_v1_dot_jobs__pb2.WatchJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetJobResult(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/facebits.v1.GalleryService/GetJobResult',
+            facebits_dot_v1_dot_jobs__pb2.GetJobResultRequest.SerializeToString,
+            facebits_dot_v1_dot_jobs__pb2.GetJobResultResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/facebits.v1.GalleryService/CancelJob',
+            facebits_dot_v1_dot_jobs__pb2.CancelJobRequest.SerializeToString,
+            facebits_dot_v1_dot_jobs__pb2.CancelJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResumeJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/facebits.v1.GalleryService/ResumeJob',
+            facebits_dot_v1_dot_jobs__pb2.ResumeJobRequest.SerializeToString,
+            facebits_dot_v1_dot_jobs__pb2.ResumeJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/facebits.v1.GalleryService/DeleteJob',
+            facebits_dot_v1_dot_jobs__pb2.DeleteJobRequest.SerializeToString,
+            facebits_dot_v1_dot_jobs__pb2.DeleteJobResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -1093,8 +1744,35 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/DropIndex',
-            facebits__proto_dot_gallery__pb2.DropIndexRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.DropIndexResponse.FromString,
+            facebits_dot_v1_dot_upkeep__pb2.DropIndexRequest.SerializeToString,
+            facebits_dot_v1_dot_upkeep__pb2.DropIndexResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Backup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/facebits.v1.GalleryService/Backup',
+            facebits_dot_v1_dot_upkeep__pb2.BackupRequest.SerializeToString,
+            facebits_dot_v1_dot_upkeep__pb2.BackupResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -1120,8 +1798,8 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/Purge',
-            facebits__proto_dot_gallery__pb2.PurgeRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.PurgeResponse.FromString,
+            facebits_dot_v1_dot_upkeep__pb2.PurgeRequest.SerializeToString,
+            facebits_dot_v1_dot_upkeep__pb2.PurgeResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -1147,8 +1825,89 @@ class GalleryService:
             request,
             target,
             '/facebits.v1.GalleryService/RotateKey',
-            facebits__proto_dot_gallery__pb2.RotateKeyRequest.SerializeToString,
-            facebits__proto_dot_gallery__pb2.RotateKeyResponse.FromString,
+            facebits_dot_v1_dot_upkeep__pb2.RotateKeyRequest.SerializeToString,
+            facebits_dot_v1_dot_upkeep__pb2.RotateKeyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadLedger(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/facebits.v1.GalleryService/ReadLedger',
+            facebits_dot_v1_dot_ledger__pb2.ReadLedgerRequest.SerializeToString,
+            facebits_dot_v1_dot_ledger__pb2.ReadLedgerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WriteLedger(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/facebits.v1.GalleryService/WriteLedger',
+            facebits_dot_v1_dot_ledger__pb2.WriteLedgerRequest.SerializeToString,
+            facebits_dot_v1_dot_ledger__pb2.WriteLedgerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetLedgerFaces(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/facebits.v1.GalleryService/GetLedgerFaces',
+            facebits_dot_v1_dot_ledger__pb2.GetLedgerFacesRequest.SerializeToString,
+            facebits_dot_v1_dot_ledger__pb2.GetLedgerFacesResponse.FromString,
             options,
             channel_credentials,
             insecure,

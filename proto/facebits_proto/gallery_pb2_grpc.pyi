@@ -11,10 +11,24 @@ does, before reading it.
 
 A refused call changes nothing. Its status message says what to do, and the trailer
 `facebits-error` names the kind of error, such as `PhotoError`.
+
+A write is safe to repeat if it has a `request_id`: a random text of up to 128 bytes, such as a
+UUID, that is new for each write and the same for each try of it. For a day, restarts included,
+a repeat gets the first answer again and changes nothing.
+
+Pages are cut by name, so whatever exists from the first page to the last is listed exactly
+once, whoever writes meanwhile. A page's token never expires.
 """
 
 from collections import abc as _abc
-from facebits_proto import gallery_pb2 as _gallery_pb2
+from facebits_proto import clusters_pb2 as _clusters_pb2
+from facebits_proto import faces_pb2 as _faces_pb2
+from facebits_proto import galleries_pb2 as _galleries_pb2
+from facebits_proto import jobs_pb2 as _jobs_pb2
+from facebits_proto import ledger_pb2 as _ledger_pb2
+from facebits_proto import searching_pb2 as _searching_pb2
+from facebits_proto import subjects_pb2 as _subjects_pb2
+from facebits_proto import upkeep_pb2 as _upkeep_pb2
 import abc as _abc_1
 import grpc as _grpc
 
@@ -23,98 +37,162 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class GalleryServiceStub:
-    """The galleries of one server."""
+    """The galleries of one tenant, whom the header `authorization: Bearer TOKEN` names, or those of a
+    server without tenants.
+    """
 
     def __init__(self, channel: _grpc.Channel) -> None: ...
-    CreateGallery: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.CreateGalleryRequest, _gallery_pb2.CreateGalleryResponse]
+    CreateGallery: _grpc.UnaryUnaryMultiCallable[_galleries_pb2.CreateGalleryRequest, _galleries_pb2.CreateGalleryResponse]
     """Makes an empty gallery. ALREADY_EXISTS if the name is taken."""
-    ListGalleries: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.ListGalleriesRequest, _gallery_pb2.ListGalleriesResponse]
+    ListGalleries: _grpc.UnaryUnaryMultiCallable[_galleries_pb2.ListGalleriesRequest, _galleries_pb2.ListGalleriesResponse]
     """Names the galleries."""
-    GetInfo: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.GetInfoRequest, _gallery_pb2.GetInfoResponse]
+    GetInfo: _grpc.UnaryUnaryMultiCallable[_galleries_pb2.GetInfoRequest, _galleries_pb2.GetInfoResponse]
     """Describes a gallery."""
-    AddFaces: _grpc.StreamUnaryMultiCallable[_gallery_pb2.AddFacesRequest, _gallery_pb2.AddFacesResponse]
+    GetEmbedder: _grpc.UnaryStreamMultiCallable[_galleries_pb2.GetEmbedderRequest, _galleries_pb2.GetEmbedderResponse]
+    """Reads a gallery's embedder."""
+    DeleteGallery: _grpc.UnaryUnaryMultiCallable[_galleries_pb2.DeleteGalleryRequest, _galleries_pb2.DeleteGalleryResponse]
+    """Erases a gallery, with its jobs."""
+    GetUsage: _grpc.UnaryUnaryMultiCallable[_galleries_pb2.GetUsageRequest, _galleries_pb2.GetUsageResponse]
+    """Tells what the tenant takes up, and its quotas."""
+    AddFaces: _grpc.StreamUnaryMultiCallable[_faces_pb2.AddFacesRequest, _faces_pb2.AddFacesResponse]
     """Stores all the faces of a stream, or none, and returns once they are on disk. An id that is
     already stored is replaced. ABORTED if the stream ends without `commit`.
     """
-    EnrolFaces: _grpc.StreamStreamMultiCallable[_gallery_pb2.EnrolFacesRequest, _gallery_pb2.EnrolFacesResponse]
+    EnrolFaces: _grpc.StreamStreamMultiCallable[_faces_pb2.EnrolFacesRequest, _faces_pb2.EnrolFacesResponse]
     """Like `AddFaces`, unless a face would be identified as another subject, stored or in the same
     stream. Then nothing is stored: the conflicts are sent, and the call ends in ALREADY_EXISTS.
     Of simultaneous enrolments of one face under different subjects, exactly one succeeds.
     """
-    RemoveFaces: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.RemoveFacesRequest, _gallery_pb2.RemoveFacesResponse]
+    RemoveFaces: _grpc.UnaryUnaryMultiCallable[_faces_pb2.RemoveFacesRequest, _faces_pb2.RemoveFacesResponse]
     """Takes faces out of every later answer. Their bytes stay on disk until `Purge`."""
-    CountFaces: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.CountFacesRequest, _gallery_pb2.CountFacesResponse]
+    CountFaces: _grpc.UnaryUnaryMultiCallable[_faces_pb2.CountFacesRequest, _faces_pb2.CountFacesResponse]
     """Counts the stored faces, more cheaply than `GetInfo`."""
-    HasFace: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.HasFaceRequest, _gallery_pb2.HasFaceResponse]
+    HasFace: _grpc.UnaryUnaryMultiCallable[_faces_pb2.HasFaceRequest, _faces_pb2.HasFaceResponse]
     """Tells whether an id is stored."""
-    ListIds: _grpc.UnaryStreamMultiCallable[_gallery_pb2.ListIdsRequest, _gallery_pb2.ListIdsResponse]
+    ListIds: _grpc.UnaryStreamMultiCallable[_faces_pb2.ListIdsRequest, _faces_pb2.ListIdsResponse]
     """Lists the ids of the stored faces."""
-    GetFaces: _grpc.UnaryStreamMultiCallable[_gallery_pb2.GetFacesRequest, _gallery_pb2.GetFacesResponse]
+    GetFaces: _grpc.UnaryStreamMultiCallable[_faces_pb2.GetFacesRequest, _faces_pb2.GetFacesResponse]
     """Reads what is stored beside the codes. NOT_FOUND if an id is unknown."""
-    GetCodes: _grpc.UnaryStreamMultiCallable[_gallery_pb2.GetCodesRequest, _gallery_pb2.GetCodesResponse]
+    GetCodes: _grpc.UnaryStreamMultiCallable[_faces_pb2.GetCodesRequest, _faces_pb2.GetCodesResponse]
     """Reads stored codes. NOT_FOUND if an id is unknown."""
-    ListSubjects: _grpc.UnaryStreamMultiCallable[_gallery_pb2.ListSubjectsRequest, _gallery_pb2.ListSubjectsResponse]
-    """Lists the subjects. Here and below, a face with no subject is its own, named by its id."""
-    RenameSubject: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.RenameSubjectRequest, _gallery_pb2.RenameSubjectResponse]
+    ListSubjects: _grpc.UnaryStreamMultiCallable[_subjects_pb2.ListSubjectsRequest, _subjects_pb2.ListSubjectsResponse]
+    """Lists the subjects."""
+    RenameSubject: _grpc.UnaryUnaryMultiCallable[_subjects_pb2.RenameSubjectRequest, _subjects_pb2.RenameSubjectResponse]
     """Gives a subject another name, atomically. ALREADY_EXISTS if a subject has that name."""
-    MergeSubjects: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.MergeSubjectsRequest, _gallery_pb2.MergeSubjectsResponse]
+    MergeSubjects: _grpc.UnaryUnaryMultiCallable[_subjects_pb2.MergeSubjectsRequest, _subjects_pb2.MergeSubjectsResponse]
     """Gives the faces of some subjects to another, atomically. NOT_FOUND if one of them is unknown."""
-    RemoveSubjects: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.RemoveSubjectsRequest, _gallery_pb2.RemoveSubjectsResponse]
+    RemoveSubjects: _grpc.UnaryUnaryMultiCallable[_subjects_pb2.RemoveSubjectsRequest, _subjects_pb2.RemoveSubjectsResponse]
     """Removes every face of some subjects, atomically."""
-    Search: _grpc.UnaryStreamMultiCallable[_gallery_pb2.SearchRequest, _gallery_pb2.SearchResponse]
+    Search: _grpc.UnaryStreamMultiCallable[_searching_pb2.SearchRequest, _searching_pb2.SearchResponse]
     """Finds each probe's k nearest faces."""
-    RangeSearch: _grpc.UnaryStreamMultiCallable[_gallery_pb2.RangeSearchRequest, _gallery_pb2.RangeSearchResponse]
+    RangeSearch: _grpc.UnaryStreamMultiCallable[_searching_pb2.RangeSearchRequest, _searching_pb2.RangeSearchResponse]
     """Finds every face within a radius of each probe."""
-    Identify: _grpc.UnaryStreamMultiCallable[_gallery_pb2.IdentifyRequest, _gallery_pb2.IdentifyResponse]
+    Identify: _grpc.UnaryStreamMultiCallable[_searching_pb2.IdentifyRequest, _searching_pb2.IdentifyResponse]
     """Says who each probe shows, which may be nobody."""
-    IdentifyGroup: _grpc.UnaryStreamMultiCallable[_gallery_pb2.IdentifyGroupRequest, _gallery_pb2.IdentifyGroupResponse]
+    IdentifyGroup: _grpc.UnaryStreamMultiCallable[_searching_pb2.IdentifyGroupRequest, _searching_pb2.IdentifyGroupResponse]
     """Finds every face of one photo, and says who each shows."""
-    Verify: _grpc.UnaryStreamMultiCallable[_gallery_pb2.VerifyRequest, _gallery_pb2.VerifyResponse]
+    Verify: _grpc.UnaryStreamMultiCallable[_searching_pb2.VerifyRequest, _searching_pb2.VerifyResponse]
     """Says whether each probe shows whom it claims to. NOT_FOUND if a claim is unknown."""
-    Cluster: _grpc.UnaryStreamMultiCallable[_gallery_pb2.ClusterRequest, _gallery_pb2.ClusterResponse]
-    """Groups all stored faces by person."""
-    BuildIndex: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.BuildIndexRequest, _gallery_pb2.BuildIndexResponse]
-    """Builds and tunes an approximate index, in place of any earlier one of its kind."""
-    DropIndex: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.DropIndexRequest, _gallery_pb2.DropIndexResponse]
+    GetClusters: _grpc.UnaryStreamMultiCallable[_clusters_pb2.GetClustersRequest, _clusters_pb2.GetClustersResponse]
+    """Reads the clusters that the last `cluster` job stored, as they have been edited since."""
+    NameCluster: _grpc.UnaryUnaryMultiCallable[_clusters_pb2.NameClusterRequest, _clusters_pb2.NameClusterResponse]
+    """Gives a cluster's faces a subject, which `Identify` then returns."""
+    MergeClusters: _grpc.UnaryUnaryMultiCallable[_clusters_pb2.MergeClustersRequest, _clusters_pb2.MergeClustersResponse]
+    """Joins clusters, for every later run too."""
+    SplitCluster: _grpc.UnaryUnaryMultiCallable[_clusters_pb2.SplitClusterRequest, _clusters_pb2.SplitClusterResponse]
+    """Moves faces into a new cluster, for every later run too."""
+    StartJob: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.StartJobRequest, _jobs_pb2.StartJobResponse]
+    """Queues clustering, a search for duplicates, or other long work."""
+    ListJobs: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.ListJobsRequest, _jobs_pb2.ListJobsResponse]
+    """Lists the tenant's jobs."""
+    GetJob: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.GetJobRequest, _jobs_pb2.GetJobResponse]
+    """Describes a job."""
+    WatchJob: _grpc.UnaryStreamMultiCallable[_jobs_pb2.WatchJobRequest, _jobs_pb2.WatchJobResponse]
+    """Describes a job now and at each change, until it ends or waits for a key."""
+    GetJobResult: _grpc.UnaryStreamMultiCallable[_jobs_pb2.GetJobResultRequest, _jobs_pb2.GetJobResultResponse]
+    """Reads a job's result. A job that failed gives its own error, and one that is not done
+    FAILED_PRECONDITION.
+    """
+    CancelJob: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.CancelJobRequest, _jobs_pb2.CancelJobResponse]
+    """Stops a job. This and the next two need the scope that starting it did."""
+    ResumeJob: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.ResumeJobRequest, _jobs_pb2.ResumeJobResponse]
+    """Lets a job that waits for a key go on. It does nothing to any other job."""
+    DeleteJob: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.DeleteJobRequest, _jobs_pb2.DeleteJobResponse]
+    """Stops a job, and erases it and its result."""
+    DropIndex: _grpc.UnaryUnaryMultiCallable[_upkeep_pb2.DropIndexRequest, _upkeep_pb2.DropIndexResponse]
     """Deletes an approximate index."""
-    Purge: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.PurgeRequest, _gallery_pb2.PurgeResponse]
+    Backup: _grpc.UnaryStreamMultiCallable[_upkeep_pb2.BackupRequest, _upkeep_pb2.BackupResponse]
+    """Sends the gallery, as it is at one moment, as one file."""
+    Purge: _grpc.UnaryUnaryMultiCallable[_upkeep_pb2.PurgeRequest, _upkeep_pb2.PurgeResponse]
     """Erases removed and replaced faces, and the former names of subjects, from the disk."""
-    RotateKey: _grpc.UnaryUnaryMultiCallable[_gallery_pb2.RotateKeyRequest, _gallery_pb2.RotateKeyResponse]
+    RotateKey: _grpc.UnaryUnaryMultiCallable[_upkeep_pb2.RotateKeyRequest, _upkeep_pb2.RotateKeyResponse]
     """Stores every code under another key, atomically. The old key stops working."""
+    ReadLedger: _grpc.UnaryStreamMultiCallable[_ledger_pb2.ReadLedgerRequest, _ledger_pb2.ReadLedgerResponse]
+    """Reads what `facebits index` remembers of the photos that it has read."""
+    WriteLedger: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.WriteLedgerRequest, _ledger_pb2.WriteLedgerResponse]
+    """Adds to that."""
+    GetLedgerFaces: _grpc.UnaryStreamMultiCallable[_ledger_pb2.GetLedgerFacesRequest, _ledger_pb2.GetLedgerFacesResponse]
+    """Finds the faces of photos in the ledger."""
 
 class GalleryServiceServicer(metaclass=_abc_1.ABCMeta):
-    """The galleries of one server."""
+    """The galleries of one tenant, whom the header `authorization: Bearer TOKEN` names, or those of a
+    server without tenants.
+    """
 
     @_abc_1.abstractmethod
     def CreateGallery(
         self,
-        request: _gallery_pb2.CreateGalleryRequest,
+        request: _galleries_pb2.CreateGalleryRequest,
         context: _grpc.ServicerContext,
-    ) -> _gallery_pb2.CreateGalleryResponse:
+    ) -> _galleries_pb2.CreateGalleryResponse:
         """Makes an empty gallery. ALREADY_EXISTS if the name is taken."""
 
     @_abc_1.abstractmethod
     def ListGalleries(
         self,
-        request: _gallery_pb2.ListGalleriesRequest,
+        request: _galleries_pb2.ListGalleriesRequest,
         context: _grpc.ServicerContext,
-    ) -> _gallery_pb2.ListGalleriesResponse:
+    ) -> _galleries_pb2.ListGalleriesResponse:
         """Names the galleries."""
 
     @_abc_1.abstractmethod
     def GetInfo(
         self,
-        request: _gallery_pb2.GetInfoRequest,
+        request: _galleries_pb2.GetInfoRequest,
         context: _grpc.ServicerContext,
-    ) -> _gallery_pb2.GetInfoResponse:
+    ) -> _galleries_pb2.GetInfoResponse:
         """Describes a gallery."""
+
+    @_abc_1.abstractmethod
+    def GetEmbedder(
+        self,
+        request: _galleries_pb2.GetEmbedderRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_galleries_pb2.GetEmbedderResponse]:
+        """Reads a gallery's embedder."""
+
+    @_abc_1.abstractmethod
+    def DeleteGallery(
+        self,
+        request: _galleries_pb2.DeleteGalleryRequest,
+        context: _grpc.ServicerContext,
+    ) -> _galleries_pb2.DeleteGalleryResponse:
+        """Erases a gallery, with its jobs."""
+
+    @_abc_1.abstractmethod
+    def GetUsage(
+        self,
+        request: _galleries_pb2.GetUsageRequest,
+        context: _grpc.ServicerContext,
+    ) -> _galleries_pb2.GetUsageResponse:
+        """Tells what the tenant takes up, and its quotas."""
 
     @_abc_1.abstractmethod
     def AddFaces(
         self,
-        request_iterator: _abc.Iterator[_gallery_pb2.AddFacesRequest],
+        request_iterator: _abc.Iterator[_faces_pb2.AddFacesRequest],
         context: _grpc.ServicerContext,
-    ) -> _gallery_pb2.AddFacesResponse:
+    ) -> _faces_pb2.AddFacesResponse:
         """Stores all the faces of a stream, or none, and returns once they are on disk. An id that is
         already stored is replaced. ABORTED if the stream ends without `commit`.
         """
@@ -122,9 +200,9 @@ class GalleryServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def EnrolFaces(
         self,
-        request_iterator: _abc.Iterator[_gallery_pb2.EnrolFacesRequest],
+        request_iterator: _abc.Iterator[_faces_pb2.EnrolFacesRequest],
         context: _grpc.ServicerContext,
-    ) -> _abc.Iterator[_gallery_pb2.EnrolFacesResponse]:
+    ) -> _abc.Iterator[_faces_pb2.EnrolFacesResponse]:
         """Like `AddFaces`, unless a face would be identified as another subject, stored or in the same
         stream. Then nothing is stored: the conflicts are sent, and the call ends in ALREADY_EXISTS.
         Of simultaneous enrolments of one face under different subjects, exactly one succeeds.
@@ -133,161 +211,275 @@ class GalleryServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def RemoveFaces(
         self,
-        request: _gallery_pb2.RemoveFacesRequest,
+        request: _faces_pb2.RemoveFacesRequest,
         context: _grpc.ServicerContext,
-    ) -> _gallery_pb2.RemoveFacesResponse:
+    ) -> _faces_pb2.RemoveFacesResponse:
         """Takes faces out of every later answer. Their bytes stay on disk until `Purge`."""
 
     @_abc_1.abstractmethod
     def CountFaces(
         self,
-        request: _gallery_pb2.CountFacesRequest,
+        request: _faces_pb2.CountFacesRequest,
         context: _grpc.ServicerContext,
-    ) -> _gallery_pb2.CountFacesResponse:
+    ) -> _faces_pb2.CountFacesResponse:
         """Counts the stored faces, more cheaply than `GetInfo`."""
 
     @_abc_1.abstractmethod
     def HasFace(
         self,
-        request: _gallery_pb2.HasFaceRequest,
+        request: _faces_pb2.HasFaceRequest,
         context: _grpc.ServicerContext,
-    ) -> _gallery_pb2.HasFaceResponse:
+    ) -> _faces_pb2.HasFaceResponse:
         """Tells whether an id is stored."""
 
     @_abc_1.abstractmethod
     def ListIds(
         self,
-        request: _gallery_pb2.ListIdsRequest,
+        request: _faces_pb2.ListIdsRequest,
         context: _grpc.ServicerContext,
-    ) -> _abc.Iterator[_gallery_pb2.ListIdsResponse]:
+    ) -> _abc.Iterator[_faces_pb2.ListIdsResponse]:
         """Lists the ids of the stored faces."""
 
     @_abc_1.abstractmethod
     def GetFaces(
         self,
-        request: _gallery_pb2.GetFacesRequest,
+        request: _faces_pb2.GetFacesRequest,
         context: _grpc.ServicerContext,
-    ) -> _abc.Iterator[_gallery_pb2.GetFacesResponse]:
+    ) -> _abc.Iterator[_faces_pb2.GetFacesResponse]:
         """Reads what is stored beside the codes. NOT_FOUND if an id is unknown."""
 
     @_abc_1.abstractmethod
     def GetCodes(
         self,
-        request: _gallery_pb2.GetCodesRequest,
+        request: _faces_pb2.GetCodesRequest,
         context: _grpc.ServicerContext,
-    ) -> _abc.Iterator[_gallery_pb2.GetCodesResponse]:
+    ) -> _abc.Iterator[_faces_pb2.GetCodesResponse]:
         """Reads stored codes. NOT_FOUND if an id is unknown."""
 
     @_abc_1.abstractmethod
     def ListSubjects(
         self,
-        request: _gallery_pb2.ListSubjectsRequest,
+        request: _subjects_pb2.ListSubjectsRequest,
         context: _grpc.ServicerContext,
-    ) -> _abc.Iterator[_gallery_pb2.ListSubjectsResponse]:
-        """Lists the subjects. Here and below, a face with no subject is its own, named by its id."""
+    ) -> _abc.Iterator[_subjects_pb2.ListSubjectsResponse]:
+        """Lists the subjects."""
 
     @_abc_1.abstractmethod
     def RenameSubject(
         self,
-        request: _gallery_pb2.RenameSubjectRequest,
+        request: _subjects_pb2.RenameSubjectRequest,
         context: _grpc.ServicerContext,
-    ) -> _gallery_pb2.RenameSubjectResponse:
+    ) -> _subjects_pb2.RenameSubjectResponse:
         """Gives a subject another name, atomically. ALREADY_EXISTS if a subject has that name."""
 
     @_abc_1.abstractmethod
     def MergeSubjects(
         self,
-        request: _gallery_pb2.MergeSubjectsRequest,
+        request: _subjects_pb2.MergeSubjectsRequest,
         context: _grpc.ServicerContext,
-    ) -> _gallery_pb2.MergeSubjectsResponse:
+    ) -> _subjects_pb2.MergeSubjectsResponse:
         """Gives the faces of some subjects to another, atomically. NOT_FOUND if one of them is unknown."""
 
     @_abc_1.abstractmethod
     def RemoveSubjects(
         self,
-        request: _gallery_pb2.RemoveSubjectsRequest,
+        request: _subjects_pb2.RemoveSubjectsRequest,
         context: _grpc.ServicerContext,
-    ) -> _gallery_pb2.RemoveSubjectsResponse:
+    ) -> _subjects_pb2.RemoveSubjectsResponse:
         """Removes every face of some subjects, atomically."""
 
     @_abc_1.abstractmethod
     def Search(
         self,
-        request: _gallery_pb2.SearchRequest,
+        request: _searching_pb2.SearchRequest,
         context: _grpc.ServicerContext,
-    ) -> _abc.Iterator[_gallery_pb2.SearchResponse]:
+    ) -> _abc.Iterator[_searching_pb2.SearchResponse]:
         """Finds each probe's k nearest faces."""
 
     @_abc_1.abstractmethod
     def RangeSearch(
         self,
-        request: _gallery_pb2.RangeSearchRequest,
+        request: _searching_pb2.RangeSearchRequest,
         context: _grpc.ServicerContext,
-    ) -> _abc.Iterator[_gallery_pb2.RangeSearchResponse]:
+    ) -> _abc.Iterator[_searching_pb2.RangeSearchResponse]:
         """Finds every face within a radius of each probe."""
 
     @_abc_1.abstractmethod
     def Identify(
         self,
-        request: _gallery_pb2.IdentifyRequest,
+        request: _searching_pb2.IdentifyRequest,
         context: _grpc.ServicerContext,
-    ) -> _abc.Iterator[_gallery_pb2.IdentifyResponse]:
+    ) -> _abc.Iterator[_searching_pb2.IdentifyResponse]:
         """Says who each probe shows, which may be nobody."""
 
     @_abc_1.abstractmethod
     def IdentifyGroup(
         self,
-        request: _gallery_pb2.IdentifyGroupRequest,
+        request: _searching_pb2.IdentifyGroupRequest,
         context: _grpc.ServicerContext,
-    ) -> _abc.Iterator[_gallery_pb2.IdentifyGroupResponse]:
+    ) -> _abc.Iterator[_searching_pb2.IdentifyGroupResponse]:
         """Finds every face of one photo, and says who each shows."""
 
     @_abc_1.abstractmethod
     def Verify(
         self,
-        request: _gallery_pb2.VerifyRequest,
+        request: _searching_pb2.VerifyRequest,
         context: _grpc.ServicerContext,
-    ) -> _abc.Iterator[_gallery_pb2.VerifyResponse]:
+    ) -> _abc.Iterator[_searching_pb2.VerifyResponse]:
         """Says whether each probe shows whom it claims to. NOT_FOUND if a claim is unknown."""
 
     @_abc_1.abstractmethod
-    def Cluster(
+    def GetClusters(
         self,
-        request: _gallery_pb2.ClusterRequest,
+        request: _clusters_pb2.GetClustersRequest,
         context: _grpc.ServicerContext,
-    ) -> _abc.Iterator[_gallery_pb2.ClusterResponse]:
-        """Groups all stored faces by person."""
+    ) -> _abc.Iterator[_clusters_pb2.GetClustersResponse]:
+        """Reads the clusters that the last `cluster` job stored, as they have been edited since."""
 
     @_abc_1.abstractmethod
-    def BuildIndex(
+    def NameCluster(
         self,
-        request: _gallery_pb2.BuildIndexRequest,
+        request: _clusters_pb2.NameClusterRequest,
         context: _grpc.ServicerContext,
-    ) -> _gallery_pb2.BuildIndexResponse:
-        """Builds and tunes an approximate index, in place of any earlier one of its kind."""
+    ) -> _clusters_pb2.NameClusterResponse:
+        """Gives a cluster's faces a subject, which `Identify` then returns."""
+
+    @_abc_1.abstractmethod
+    def MergeClusters(
+        self,
+        request: _clusters_pb2.MergeClustersRequest,
+        context: _grpc.ServicerContext,
+    ) -> _clusters_pb2.MergeClustersResponse:
+        """Joins clusters, for every later run too."""
+
+    @_abc_1.abstractmethod
+    def SplitCluster(
+        self,
+        request: _clusters_pb2.SplitClusterRequest,
+        context: _grpc.ServicerContext,
+    ) -> _clusters_pb2.SplitClusterResponse:
+        """Moves faces into a new cluster, for every later run too."""
+
+    @_abc_1.abstractmethod
+    def StartJob(
+        self,
+        request: _jobs_pb2.StartJobRequest,
+        context: _grpc.ServicerContext,
+    ) -> _jobs_pb2.StartJobResponse:
+        """Queues clustering, a search for duplicates, or other long work."""
+
+    @_abc_1.abstractmethod
+    def ListJobs(
+        self,
+        request: _jobs_pb2.ListJobsRequest,
+        context: _grpc.ServicerContext,
+    ) -> _jobs_pb2.ListJobsResponse:
+        """Lists the tenant's jobs."""
+
+    @_abc_1.abstractmethod
+    def GetJob(
+        self,
+        request: _jobs_pb2.GetJobRequest,
+        context: _grpc.ServicerContext,
+    ) -> _jobs_pb2.GetJobResponse:
+        """Describes a job."""
+
+    @_abc_1.abstractmethod
+    def WatchJob(
+        self,
+        request: _jobs_pb2.WatchJobRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_jobs_pb2.WatchJobResponse]:
+        """Describes a job now and at each change, until it ends or waits for a key."""
+
+    @_abc_1.abstractmethod
+    def GetJobResult(
+        self,
+        request: _jobs_pb2.GetJobResultRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_jobs_pb2.GetJobResultResponse]:
+        """Reads a job's result. A job that failed gives its own error, and one that is not done
+        FAILED_PRECONDITION.
+        """
+
+    @_abc_1.abstractmethod
+    def CancelJob(
+        self,
+        request: _jobs_pb2.CancelJobRequest,
+        context: _grpc.ServicerContext,
+    ) -> _jobs_pb2.CancelJobResponse:
+        """Stops a job. This and the next two need the scope that starting it did."""
+
+    @_abc_1.abstractmethod
+    def ResumeJob(
+        self,
+        request: _jobs_pb2.ResumeJobRequest,
+        context: _grpc.ServicerContext,
+    ) -> _jobs_pb2.ResumeJobResponse:
+        """Lets a job that waits for a key go on. It does nothing to any other job."""
+
+    @_abc_1.abstractmethod
+    def DeleteJob(
+        self,
+        request: _jobs_pb2.DeleteJobRequest,
+        context: _grpc.ServicerContext,
+    ) -> _jobs_pb2.DeleteJobResponse:
+        """Stops a job, and erases it and its result."""
 
     @_abc_1.abstractmethod
     def DropIndex(
         self,
-        request: _gallery_pb2.DropIndexRequest,
+        request: _upkeep_pb2.DropIndexRequest,
         context: _grpc.ServicerContext,
-    ) -> _gallery_pb2.DropIndexResponse:
+    ) -> _upkeep_pb2.DropIndexResponse:
         """Deletes an approximate index."""
+
+    @_abc_1.abstractmethod
+    def Backup(
+        self,
+        request: _upkeep_pb2.BackupRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_upkeep_pb2.BackupResponse]:
+        """Sends the gallery, as it is at one moment, as one file."""
 
     @_abc_1.abstractmethod
     def Purge(
         self,
-        request: _gallery_pb2.PurgeRequest,
+        request: _upkeep_pb2.PurgeRequest,
         context: _grpc.ServicerContext,
-    ) -> _gallery_pb2.PurgeResponse:
+    ) -> _upkeep_pb2.PurgeResponse:
         """Erases removed and replaced faces, and the former names of subjects, from the disk."""
 
     @_abc_1.abstractmethod
     def RotateKey(
         self,
-        request: _gallery_pb2.RotateKeyRequest,
+        request: _upkeep_pb2.RotateKeyRequest,
         context: _grpc.ServicerContext,
-    ) -> _gallery_pb2.RotateKeyResponse:
+    ) -> _upkeep_pb2.RotateKeyResponse:
         """Stores every code under another key, atomically. The old key stops working."""
+
+    @_abc_1.abstractmethod
+    def ReadLedger(
+        self,
+        request: _ledger_pb2.ReadLedgerRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_ledger_pb2.ReadLedgerResponse]:
+        """Reads what `facebits index` remembers of the photos that it has read."""
+
+    @_abc_1.abstractmethod
+    def WriteLedger(
+        self,
+        request: _ledger_pb2.WriteLedgerRequest,
+        context: _grpc.ServicerContext,
+    ) -> _ledger_pb2.WriteLedgerResponse:
+        """Adds to that."""
+
+    @_abc_1.abstractmethod
+    def GetLedgerFaces(
+        self,
+        request: _ledger_pb2.GetLedgerFacesRequest,
+        context: _grpc.ServicerContext,
+    ) -> _abc.Iterator[_ledger_pb2.GetLedgerFacesResponse]:
+        """Finds the faces of photos in the ledger."""
 
 def add_GalleryServiceServicer_to_server(servicer: GalleryServiceServicer, server: _grpc.Server) -> None: ...

@@ -1,8 +1,9 @@
 """Cutting a batch into messages of bounded size, and joining such messages again."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import IO, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from google.protobuf.message import Message
@@ -38,7 +39,12 @@ def cut_into_stream(*columns: Sizes) -> list[slice]:
     sizes = np.zeros(max(map(len, columns)), np.int64)
     for column in columns:
         sizes[: len(column)] += column
-    return _cut(sizes, min(_STREAMED_BYTES, limits.MAX_MESSAGE_BYTES - _HEAD_BYTES))
+    return _cut(sizes, _streamed_bytes())
+
+
+def pieces_of(file: IO[bytes]) -> Iterator[bytes]:
+    """Its content, for a stream."""
+    return iter(partial(file.read, _streamed_bytes()), b"")
 
 
 def join(parts: Iterator[Part]) -> Part:
@@ -52,6 +58,10 @@ def by_counts(flat: Flat, counts: Sequence[int]) -> list[Flat]:
     """Cut a column into one piece a probe."""
     spans = pairwise(accumulate(counts[:], initial=0))
     return cast(list[Flat], [flat[start:stop] for start, stop in spans])
+
+
+def _streamed_bytes() -> int:
+    return min(_STREAMED_BYTES, limits.MAX_MESSAGE_BYTES - _HEAD_BYTES)
 
 
 def _cut(sizes: Sizes, budget: int) -> list[slice]:

@@ -13,7 +13,7 @@ from facebits_core.results import (
     TurnedAway,
     Verification,
 )
-from facebits_proto import gallery_pb2 as pb
+from facebits_proto import pb
 from facebits_proto.arguments import read_box, write_box
 from facebits_proto.parts import FIELD_BYTES, by_counts, cut_into_stream, message_sizes, text_sizes
 

@@ -12,12 +12,13 @@ from facebits_core.errors import InputError, LimitError
 from facebits_core.forms import Given
 from facebits_core.inputs import require_count
 from facebits_core.results import Origin
-from facebits_proto import gallery_pb2 as pb
+from facebits_proto import pb
 from facebits_proto.arguments import as_argument, read_batch, read_metadata, read_origin
 from facebits_proto.statuses import UncommittedError
 
 Value = TypeVar("Value")
 
+_NOT_FACES = "gallery", "commit", "request_id", "only_new"
 _NO_FACES = Given("codes", None)
 
 
@@ -34,7 +35,7 @@ def gather(requests: Iterable[pb.AddFacesRequest]) -> dict[str, Any]:
                 f"One add may send {limits.MAX_ADD_BYTES:,} bytes (FACEBITS_MAX_ADD_BYTES on the "
                 "server). Add the faces in several calls."
             )
-        if any(field.name not in ("gallery", "commit") for field, _ in request.ListFields()):
+        if any(field.name not in _NOT_FACES for field, _ in request.ListFields()):
             gathered.extend(request)
         committed = request.commit
     if not committed:

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Self
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
 
 from facebits_core import limits
 from facebits_proto import pb
@@ -27,6 +25,7 @@ from facebits_server.listening import cannot_listen, listening_address, load_tls
 from facebits_server.metrics import Metrics
 from facebits_server.metrics_endpoint import MetricsEndpoint
 from facebits_server.passes import Passes
+from facebits_server.public import Public
 from facebits_server.purging import Purger
 from facebits_server.receipts import Receipts
 from facebits_server.settings import DEFAULTS, Settings
@@ -94,17 +93,17 @@ class Server:
         gate = Gate(self.tenants, self.metrics, audit, self.admission.admit)
         receipts = self._stopping.enter_context(closing(Receipts(root)))
         gate.serve(self._grpc, pb.SERVICE, GalleryService(self.jobs, self.passes, receipts))
-        checks = health.HealthServicer()
-        checks.set(SERVICE_NAME, health_pb2.HealthCheckResponse.SERVING)
-        health_pb2_grpc.add_HealthServicer_to_server(checks, self._grpc)
-        services = [SERVICE_NAME, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        reflection.enable_server_reflection(services, self._grpc)
+        self._public = Public(self._grpc)
 
         self._grpc.start()
         on_stop(self._workers.shutdown)
-        on_stop(lambda: self._grpc.stop(settings.drain).wait())
+        on_stop(self._drain)
         on_stop(self.jobs.close)  # before the drain too, as that ends the calls that watch them
-        on_stop(checks.enter_graceful_shutdown)
+
+    def _drain(self) -> None:
+        drained = self._grpc.stop(self._settings.drain)
+        self._public.stop()
+        drained.wait()
 
     def _listen(self, listen: str) -> None:
         allowed = partial(listening_address, settings=self._settings, guarded=self.tenants.guarded)

@@ -18,8 +18,7 @@ from facebits_core.results import (
     Neighbours,
     TurnedAway,
 )
-from facebits_proto import answers, verdicts
-from facebits_proto import gallery_pb2 as pb
+from facebits_proto import answers, pb, verdicts
 from facebits_proto.addresses import Address
 from facebits_proto.arrays import pack, unpack
 from facebits_proto.parts import cut_into_calls, join

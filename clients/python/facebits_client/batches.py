@@ -2,7 +2,6 @@
 
 import os
 import re
-import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,13 +9,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from facebits_core import limits
 from facebits_core.arrays import Bytes
-from facebits_core.errors import InputError, LimitError, PhotoError
+from facebits_core.errors import InputError
 from facebits_core.forms import Claims, Given
 from facebits_core.inputs import Photo, as_embeddings, photo_name
-from facebits_proto import gallery_pb2 as pb
+from facebits_core.photo_files import checked_size, reading_photo
+from facebits_proto import pb
 from facebits_proto.arguments import write_batch, write_photo
+from facebits_proto.arrays import row_sizes
 from facebits_proto.parts import FIELD_BYTES, Part, Sizes, cut_into_calls, text_sizes
 
 Query = TypeVar(
@@ -37,7 +37,7 @@ class Batch:
             return text_sizes(self._faces.rows)
         if self._faces.form == "images":
             return 4 * FIELD_BYTES + np.array(list(map(_size, self.rows)), np.int64)
-        return np.full(len(self.rows), self.rows[:1].nbytes)
+        return row_sizes(self.rows)
 
     def write(self, run: slice, message: pb.FaceBatch) -> None:
         """Fills a request's own field, since handing it a finished message would copy the faces."""
@@ -50,7 +50,7 @@ class Batch:
         write_photo(_content(self.rows[0]), message)
 
     def ask(
-        self, method: Callable[[Query], Iterator[Part]], query: Query, claims: Claims | None = None
+        self, gather: Callable[[Query], Part], query: Query, claims: Claims | None = None
     ) -> Iterator[Part]:
         """Probe with these faces, in as few calls as the message limit allows."""
         sizes = self.sizes() + (0 if claims is None else text_sizes(claims.names))
@@ -61,7 +61,7 @@ class Batch:
             if claims is not None:
                 getattr(request, claims.kind).CopyFrom(pb.Names(names=claims.names[run]))
             self._first_row = run.start
-            yield from method(request)
+            yield gather(request)
 
     @contextmanager
     def naming_photos(self) -> Iterator[None]:
@@ -80,30 +80,20 @@ class Batch:
 def _size(photo: Photo) -> int:
     if isinstance(photo, bytes | np.ndarray):
         return len(photo) if isinstance(photo, bytes) else photo.nbytes
-    with _reading(photo):
-        status = Path(photo).stat()
-    if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
-        raise PhotoError(f"{photo}: not an ordinary file.")
-    if status.st_size > limits.MAX_PHOTO_BYTES:
-        raise LimitError(
-            f"{photo}: {status.st_size:,} bytes; the limit is {limits.MAX_PHOTO_BYTES:,} "
-            "(FACEBITS_MAX_PHOTO_BYTES)."
-        )
-    return status.st_size
+    with _named(photo):
+        return checked_size(photo)
 
 
 def _content(photo: Photo) -> bytes | Bytes:
     if isinstance(photo, bytes | np.ndarray):
         return photo
-    with _reading(photo):
+    with _named(photo), reading_photo():
         return Path(photo).read_bytes()
 
 
 @contextmanager
-def _reading(path: str | os.PathLike[str]) -> Iterator[None]:
+def _named(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        raise PhotoError(f"{path}: cannot be read: {error.strerror}.") from None
-    except ValueError:
-        raise PhotoError(f"{path}: a path cannot hold a NUL character.") from None
+    except InputError as error:
+        raise type(error)(f"{path}: {error}") from None

@@ -1,49 +1,148 @@
-"""The channel to one server."""
+"""Calls to one server, and when to try them again.
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import TypeAlias
+Any call may be repeated: it only reads, or it carries a `request_id`.
+"""
+
+from __future__ import annotations
+
+import random
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import grpc
 
-from facebits_core import limits
-from facebits_core.errors import StateError
+from facebits_client import cancelling
+from facebits_client.channels import Security, headers_of, open_channel
+from facebits_core.errors import BusyError, FacebitsError, InputError, StateError, UnavailableError
 from facebits_proto.addresses import Address
 from facebits_proto.gallery_pb2_grpc import GalleryServiceStub
-from facebits_proto.statuses import error_of
+from facebits_proto.parts import Part, join
+from facebits_proto.statuses import BrokenConnectionError, error_of
 
-Calling: TypeAlias = AbstractContextManager[GalleryServiceStub]
+Request = TypeVar("Request")
+Result = TypeVar("Result")
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0  # seconds
+
+
+def request_id() -> str:
+    return secrets.token_hex(16)
 
 
 class Connection:
-    def __init__(self, address: str) -> None:
+    def __init__(
+        self,
+        address: str,
+        token: str | None,
+        security: Security,
+        timeout: float | None,
+        retry_seconds: float,
+    ) -> None:
         self.address = Address.parse(address)
-        options = [
-            ("grpc.max_send_message_length", limits.MAX_MESSAGE_BYTES),
-            ("grpc.enable_http_proxy", int(not self.address.is_loopback)),
-            ("grpc.service_config_disable_resolution", 1),
-            # Despite its name, how long an attempt to connect may take.
-            ("grpc.min_reconnect_backoff_ms", 5000),
-            # A server that comes back is found within a second, and by a new client at once.
-            ("grpc.max_reconnect_backoff_ms", 1000),
-            ("grpc.use_local_subchannel_pool", 1),
-            # Streamed answers are read on the caller's thread, not on one started for each call.
-            ("SingleThreadedUnaryStream", 1),
-        ]
-        self._channel = grpc.insecure_channel(f"dns:///{self.address}", options)
-        self._stub = GalleryServiceStub(self._channel)
-        self._closed = False
+        self._timeout = None if timeout is None else _as_seconds(timeout, "timeout")
+        self._retry_seconds = _as_seconds(retry_seconds, "retry_seconds")
+        self._headers = headers_of(token)
+        self._tls = security.encrypts(self.address)
+        self._channel = open_channel(self.address, security)
+        self.stub = GalleryServiceStub(self._channel)
+        self._has_answered = self._closed = False
 
-    @contextmanager
-    def calling(self) -> Iterator[GalleryServiceStub]:
-        """Yields the stub, and turns its failures into our errors."""
-        if self._closed:
-            raise StateError(f"The client of {self.address} is closed. Make a new one.")
+    def ask(
+        self, method: grpc.UnaryUnaryMultiCallable[Request, Result], request: Request
+    ) -> Result:
+        return self.retrying(lambda timeout: self.answer(method, request, timeout))
+
+    def gather(
+        self, method: grpc.UnaryStreamMultiCallable[Request, Part], request: Request
+    ) -> Part:
+        """A streamed answer, joined."""
+        return self.retrying(lambda timeout: join(self.parts(method, request, timeout)))
+
+    def once(self, method: Any, request: object, seconds: float) -> None:
+        """A single short try, for a caller that is on its way out."""
+        with suppress(grpc.RpcError, ValueError):  # the second, if the channel is closed
+            method(request, seconds, self._headers)
+
+    def answer(self, method: Any, request: object, timeout: float | None) -> Any:
+        """One try of a method that answers with one message."""
+        cancellation = cancelling.current.get()
+        if cancellation is None:  # a future would cost a thread
+            return method(request, timeout, self._headers)
+        cancellation.track(call := method.future(request, timeout, self._headers))
+        return call.result()
+
+    def parts(self, method: Any, request: object, timeout: float | None) -> Iterator[Any]:
+        """One try of a method that answers with a stream."""
+        call = method(request, timeout, self._headers)
+        if cancellation := cancelling.current.get():
+            cancellation.track(call)
         try:
-            yield self._stub
-        except grpc.RpcError as failure:
-            raise error_of(failure, str(self.address)) from None
+            for part in call:
+                self._has_answered = True
+                yield part
+        except (KeyboardInterrupt, GeneratorExit):
+            call.cancel()
+            raise
+
+    def retrying(self, attempt: Callable[[float | None], Result], *, timed: bool = True) -> Result:
+        """`attempt` is given the seconds that it has left. Its failures become our errors."""
+        timeout = self._timeout if timed else None
+        deadline = None if timeout is None else time.monotonic() + timeout
+        pause, give_up = _FIRST_PAUSE, None
+        while True:
+            began = time.monotonic()
+            try:
+                self._require_open()
+                result = attempt(None if deadline is None else deadline - began)
+            except (grpc.RpcError, grpc.FutureCancelledError) as failure:
+                error = self._explain(failure)
+            except ValueError:
+                self._require_open()  # gRPC's word for a channel that closed just now
+                raise
+            else:
+                self._has_answered = True
+                return result
+            now = time.monotonic()
+            # A watch that lasted an hour has the same patience with a second restart.
+            if give_up is None or (not timed and now - began > self._retry_seconds):
+                give_up = now + self._retry_seconds
+            if not self._may_pass(error) or now + pause > min(give_up, deadline or give_up):
+                raise error
+            cancelling.sleep(pause * random.uniform(0.5, 1))
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def is_like(self, other: Connection) -> bool:
+        return (self.address, self._headers) == (other.address, other._headers)
 
     def close(self) -> None:
         self._closed = True
         self._channel.close()
+
+    def _may_pass(self, error: FacebitsError) -> bool:
+        """An address that has never answered is more likely wrong than restarting."""
+        if isinstance(error, BrokenConnectionError):
+            return self._has_answered
+        return isinstance(error, BusyError)
+
+    def _explain(self, failure: Exception) -> FacebitsError:
+        if cancellation := cancelling.current.get():
+            cancellation.check()
+        self._require_open()
+        if not isinstance(failure, grpc.RpcError):
+            return UnavailableError(f"The call to {self.address} was cancelled.")
+        error = error_of(failure, str(self.address), self._tls)
+        self._has_answered |= not isinstance(error, UnavailableError) or type(error) is BusyError
+        return error
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise StateError(f"The client of {self.address} is closed. Make a new one.") from None
+
+
+def _as_seconds(value: float, what: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 1e9:
+        raise InputError(f"{what} must be a number of seconds, not {value!r}.")
+    return value

@@ -1,24 +1,36 @@
 """A gallery on a server. `facebits.Gallery` documents the methods."""
 
 from collections.abc import Iterable
-from itertools import chain
-from typing import Self
+from functools import partial
+from typing import BinaryIO, Self
 
+import grpc
+import numpy as np
 from numpy.typing import ArrayLike
 
-from facebits_client.batches import Batch
-from facebits_client.connection import Calling, Connection
+from facebits_client import jobs
+from facebits_client.batches import Batch, Query
+from facebits_client.channels import StrPath
+from facebits_client.connection import Connection, request_id
+from facebits_client.download import download
+from facebits_client.jobs import RemoteJob
+from facebits_client.ledger import RemoteLedger
 from facebits_client.upload import Upload
 from facebits_core import inputs
 from facebits_core.arrays import Codes
-from facebits_core.errors import StateError
+from facebits_core.duplicate_kinds import CONFIDENCE, as_kinds
+from facebits_core.errors import InputError, StateError
 from facebits_core.filters import Filter
-from facebits_core.forms import Embedded, claims, given, given_photo
+from facebits_core.forms import Claims, Embedded, claims, given, given_photo
+from facebits_core.grouping import MIN_FACES, as_cluster_id, as_cluster_ids, as_grouping
 from facebits_core.inputs import as_demand, as_k, as_names, as_share, as_whole, check_name
 from facebits_core.keys import Key, KeyChange, Protected
+from facebits_core.ledger import Ledger
+from facebits_core.progress import Listener, watching
 from facebits_core.results import (
     Added,
     Clusters,
+    Duplicate,
     Face,
     GalleryInfo,
     GroupPhoto,
@@ -29,8 +41,7 @@ from facebits_core.results import (
     Origin,
     Verification,
 )
-from facebits_proto import answers, verdicts
-from facebits_proto import gallery_pb2 as pb
+from facebits_proto import answers, groupings, pb, verdicts
 from facebits_proto.arguments import (
     write_demand,
     write_filter,
@@ -38,7 +49,10 @@ from facebits_proto.arguments import (
     write_radius,
     write_rotation,
 )
-from facebits_proto.parts import cut_into_calls, join, text_sizes
+from facebits_proto.arrays import stack
+from facebits_proto.parts import Part, cut_into_calls, join, text_sizes
+
+_LAST_CLUSTER = 2**63 - 1  # the largest in the schema, and as unknown as any larger one
 
 
 class RemoteGallery:
@@ -46,9 +60,13 @@ class RemoteGallery:
 
     def __init__(self, connection: Connection, name: str, key: Key | None) -> None:
         self.name = name
-        self._connection = connection
+        self._connection, self._stub = connection, connection.stub
         self._reference = reference(name, key)
         self._closed = False
+
+    @property
+    def ledger(self) -> Ledger:
+        return RemoteLedger(self._open(), self._reference)
 
     def add(
         self,
@@ -61,9 +79,13 @@ class RemoteGallery:
         subjects: inputs.Subjects | None = None,
         metadata: inputs.Metadata | None = None,
         origins: Iterable[Origin | None] | None = None,
+        replace: bool = True,
     ) -> Added:
         faces = Batch(given(images, embeddings, codes, protected))
-        return Upload(ids, faces, subjects, metadata, origins).add(self._calling(), self._reference)
+        upload = Upload(ids, faces, subjects, metadata, origins)
+        return upload.add(
+            self._open(), pb.AddFacesRequest(gallery=self._reference, only_new=not replace)
+        )
 
     def enrol(
         self,
@@ -83,14 +105,14 @@ class RemoteGallery:
         demand = write_demand(as_demand(fpir, threshold, radius))
         faces = Batch(given(images, embeddings, codes, protected))
         upload = Upload(ids, faces, subjects, metadata, origins)
-        return upload.enrol(self._calling(), self._reference, demand)
+        return upload.enrol(self._open(), pb.AddFacesRequest(gallery=self._reference), demand)
 
     def remove(self, ids: inputs.Names) -> int:
-        with self._calling() as stub:
-            return sum(
-                stub.RemoveFaces(pb.RemoveFacesRequest(gallery=self._reference, ids=some)).removed
-                for some in _in_calls(ids)
-            )
+        requests = (
+            pb.RemoveFacesRequest(gallery=self._reference, ids=some, request_id=request_id())
+            for some in _in_calls(ids)
+        )
+        return sum(self._open().ask(self._stub.RemoveFaces, each).removed for each in requests)
 
     def search(
         self,
@@ -108,8 +130,7 @@ class RemoteGallery:
         query = pb.SearchRequest(
             gallery=self._reference, k=as_k(k), method=str(method), among=write_filter(among)
         )
-        with probes.naming_photos(), self._calling() as stub:
-            return answers.read_neighbours(join(probes.ask(stub.Search, query)))
+        return answers.read_neighbours(self._probe(self._stub.Search, probes, query))
 
     def range_search(
         self,
@@ -130,8 +151,7 @@ class RemoteGallery:
             method=str(method),
             among=write_filter(among),
         )
-        with probes.naming_photos(), self._calling() as stub:
-            return answers.read_matches(join(probes.ask(stub.RangeSearch, query)))
+        return answers.read_matches(self._probe(self._stub.RangeSearch, probes, query))
 
     def identify(
         self,
@@ -156,8 +176,7 @@ class RemoteGallery:
             method=str(method),
             among=write_filter(among),
         )
-        with probes.naming_photos(), self._calling() as stub:
-            answer = join(probes.ask(stub.Identify, query))
+        answer = self._probe(self._stub.Identify, probes, query)
         return verdicts.read_identification(answer.identification)
 
     def identify_group(
@@ -182,8 +201,8 @@ class RemoteGallery:
             annotate=bool(annotate),
         )
         photo.write_photo(request.image)
-        with photo.naming_photos(), self._calling() as stub:
-            return verdicts.read_group(join(stub.IdentifyGroup(request)))
+        with photo.naming_photos():
+            return verdicts.read_group(self._open().gather(self._stub.IdentifyGroup, request))
 
     def verify(
         self,
@@ -202,50 +221,140 @@ class RemoteGallery:
         probes = Batch(given(images, embeddings, codes, protected))
         claimed = claims(subjects, ids, len(probes.rows))
         query = pb.VerifyRequest(gallery=self._reference, demand=demand)
-        with probes.naming_photos(), self._calling() as stub:
-            return verdicts.read_verification(join(probes.ask(stub.Verify, query, claimed)))
+        return verdicts.read_verification(self._probe(self._stub.Verify, probes, query, claimed))
 
-    def cluster(self) -> Clusters:
-        request = pb.ClusterRequest(gallery=self._reference)
-        with self._calling() as stub:
-            return answers.read_clusters(join(stub.Cluster(request)))
+    def cluster(
+        self,
+        *,
+        method: str = "auto",
+        looseness: float = 0.0,
+        radius: int | None = None,
+        min_faces: int = MIN_FACES,
+        new_only: bool = False,
+        ignore_subjects: bool = False,
+        progress: Listener | None = None,
+    ) -> Clusters:
+        job = self.start_cluster(
+            method=method,
+            looseness=looseness,
+            radius=radius,
+            min_faces=min_faces,
+            new_only=new_only,
+            ignore_subjects=ignore_subjects,
+        )
+        return jobs.finish(job, progress)
+
+    def start_cluster(
+        self,
+        *,
+        method: str = "auto",
+        looseness: float = 0.0,
+        radius: int | None = None,
+        min_faces: int = MIN_FACES,
+        new_only: bool = False,
+        ignore_subjects: bool = False,
+    ) -> RemoteJob[Clusters]:
+        how = as_grouping(method, looseness, radius, min_faces, new_only, ignore_subjects)
+        if how.radius is not None:
+            how = how._replace(radius=write_radius(how.radius))
+        task = pb.ClusterTask(**how._asdict())
+        return jobs.start(self._open(), pb.Task(cluster=task), self._reference)
+
+    def clusters(self) -> Clusters:
+        request = pb.GetClustersRequest(gallery=self._reference)
+        return groupings.read_clusters(
+            self._open().gather(self._stub.GetClusters, request).clusters
+        )
+
+    def name_cluster(self, cluster: int, subject: str | None) -> int:
+        cluster, [subject] = as_cluster_id(cluster, "cluster"), inputs.as_subjects([subject], 1)
+        request = pb.NameClusterRequest(
+            gallery=self._reference,
+            cluster=min(cluster, _LAST_CLUSTER),
+            subject=subject,
+            request_id=request_id(),
+        )
+        return self._open().ask(self._stub.NameCluster, request).faces
+
+    def merge_clusters(self, clusters: int | Iterable[int], *, into: int) -> int:
+        request = pb.MergeClustersRequest(
+            gallery=self._reference,
+            clusters=[min(each, _LAST_CLUSTER) for each in as_cluster_ids(clusters, "clusters")],
+            into=min(as_cluster_id(into, "into"), _LAST_CLUSTER),
+            request_id=request_id(),
+        )
+        return self._open().ask(self._stub.MergeClusters, request).faces
+
+    def split_cluster(self, ids: inputs.Names) -> int:
+        request = pb.SplitClusterRequest(
+            gallery=self._reference, ids=as_names(ids, "ids"), request_id=request_id()
+        )
+        return self._open().ask(self._stub.SplitCluster, request).cluster
+
+    def duplicates(
+        self,
+        other: "RemoteGallery | None" = None,
+        *,
+        kinds: str | Iterable[str] | None = None,
+        confidence: float = CONFIDENCE,
+        progress: Listener | None = None,
+    ) -> list[Duplicate]:
+        job = self.start_duplicates(other, kinds=kinds, confidence=confidence)
+        return jobs.finish(job, progress)
+
+    def start_duplicates(
+        self,
+        other: "RemoteGallery | None" = None,
+        *,
+        kinds: str | Iterable[str] | None = None,
+        confidence: float = CONFIDENCE,
+    ) -> RemoteJob[list[Duplicate]]:
+        task = pb.DuplicatesTask(
+            kinds=as_kinds(kinds, across=other is not None),
+            confidence=as_share(confidence, "confidence"),
+        )
+        if other is None:
+            return jobs.start(self._open(), pb.Task(duplicates=task), self._reference)
+        # With another address or token, its name could stand for another gallery here.
+        if not isinstance(other, RemoteGallery) or not other._open().is_like(self._connection):
+            raise InputError("other must be a gallery on the same server, with the same token.")
+        return jobs.start(self._open(), pb.Task(duplicates=task), self._reference, other._reference)
 
     def subjects(self) -> dict[str, int]:
         request = pb.ListSubjectsRequest(gallery=self._reference)
-        with self._calling() as stub:
-            return answers.read_subjects(join(stub.ListSubjects(request)))
+        return answers.read_subjects(self._open().gather(self._stub.ListSubjects, request))
 
     def rename_subject(self, subject: str, new_name: str) -> int:
         check_name(subject, "subject")
         check_name(new_name, "new_name")
         request = pb.RenameSubjectRequest(
-            gallery=self._reference, subject=subject, new_name=new_name
+            gallery=self._reference, subject=subject, new_name=new_name, request_id=request_id()
         )
-        with self._calling() as stub:
-            return stub.RenameSubject(request).faces
+        return self._open().ask(self._stub.RenameSubject, request).faces
 
     def merge_subjects(self, subjects: inputs.Names, *, into: str) -> int:
         check_name(into, "into")
         listed = as_names(subjects, "subjects")
-        request = pb.MergeSubjectsRequest(gallery=self._reference, subjects=listed, into=into)
-        with self._calling() as stub:
-            return stub.MergeSubjects(request).faces
+        request = pb.MergeSubjectsRequest(
+            gallery=self._reference, subjects=listed, into=into, request_id=request_id()
+        )
+        return self._open().ask(self._stub.MergeSubjects, request).faces
 
     def remove_subjects(self, subjects: inputs.Names) -> int:
         listed = as_names(subjects, "subjects")
-        request = pb.RemoveSubjectsRequest(gallery=self._reference, subjects=listed)
-        with self._calling() as stub:
-            return stub.RemoveSubjects(request).faces
+        request = pb.RemoveSubjectsRequest(
+            gallery=self._reference, subjects=listed, request_id=request_id()
+        )
+        return self._open().ask(self._stub.RemoveSubjects, request).faces
 
     def ids(self, *, among: Filter | None = None) -> list[str]:
         request = pb.ListIdsRequest(gallery=self._reference, among=write_filter(among))
-        with self._calling() as stub:
-            return join(stub.ListIds(request)).ids[:]
+        return self._open().gather(self._stub.ListIds, request).ids[:]
 
     def faces(self, ids: inputs.Names) -> list[Face]:
         requests = (pb.GetFacesRequest(gallery=self._reference, ids=s) for s in _in_calls(ids))
-        with self._calling() as stub:
-            return answers.read_faces(join(chain.from_iterable(map(stub.GetFaces, requests))))
+        gather = partial(self._open().gather, self._stub.GetFaces)
+        return answers.read_faces(join(map(gather, requests)).faces)
 
     def codes(self, ids: inputs.Names) -> Codes:
         return self._codes(ids, protected=False)
@@ -253,42 +362,60 @@ class RemoteGallery:
     def protected_codes(self, ids: inputs.Names) -> Codes:
         return self._codes(ids, protected=True)
 
-    def build_index(self, kind: str, *, recall: float = 0.99) -> IndexInfo:
-        request = pb.BuildIndexRequest(
-            gallery=self._reference, kind=str(kind), recall=as_share(recall, "recall")
-        )
-        with self._calling() as stub:
-            return answers.read_index(stub.BuildIndex(request).index)
+    def build_index(
+        self, kind: str, *, recall: float = 0.99, progress: Listener | None = None
+    ) -> IndexInfo:
+        return jobs.finish(self.start_build_index(kind, recall=recall), progress)
+
+    def start_build_index(self, kind: str, *, recall: float = 0.99) -> RemoteJob[IndexInfo]:
+        task = pb.BuildIndexTask(kind=str(kind), recall=as_share(recall, "recall"))
+        return jobs.start(self._open(), pb.Task(build_index=task), self._reference)
 
     def drop_index(self, kind: str) -> None:
-        with self._calling() as stub:
-            stub.DropIndex(pb.DropIndexRequest(gallery=self._reference, kind=str(kind)))
+        request = pb.DropIndexRequest(
+            gallery=self._reference, kind=str(kind), request_id=request_id()
+        )
+        self._open().ask(self._stub.DropIndex, request)
+
+    def check(self, *, progress: Listener | None = None) -> int:
+        return jobs.finish(self.start_check(), progress)
+
+    def start_check(self) -> RemoteJob[int]:
+        return jobs.start(self._open(), pb.Task(check=pb.CheckTask()), self._reference)
+
+    def backup(self, to: StrPath | BinaryIO, *, progress: Listener | None = None) -> int:
+        with watching(progress):
+            return download(self._open(), self._reference, inputs.as_destination(to))
 
     def purge(self) -> None:
-        with self._calling() as stub:
-            stub.Purge(pb.PurgeRequest(gallery=self._reference))
+        self._open().ask(self._stub.Purge, pb.PurgeRequest(gallery=self._reference))
 
     def rotate_key(self, key: Key | KeyChange | None) -> None:
-        with self._calling() as stub:
-            stub.RotateKey(write_rotation(key, self._reference))
+        request = write_rotation(key, self._reference)
+        request.request_id = request_id()
+        self._open().ask(self._stub.RotateKey, request)
         self._reference = reference(self.name, None if isinstance(key, KeyChange) else key)
 
     def info(self) -> GalleryInfo:
-        with self._calling() as stub:
-            return answers.read_info(stub.GetInfo(pb.GetInfoRequest(gallery=self._reference)))
+        request = pb.GetInfoRequest(gallery=self._reference)
+        return answers.read_info(self._open().ask(self._stub.GetInfo, request))
+
+    def embedder_bytes(self) -> bytes:
+        """What `Embedder.from_bytes` takes."""
+        request = pb.GetEmbedderRequest(gallery=self._reference)
+        return b"".join(self._open().gather(self._stub.GetEmbedder, request).pieces)
 
     def close(self) -> None:
         """Ends this handle; the client stays open."""
         self._closed = True
 
     def __len__(self) -> int:
-        with self._calling() as stub:
-            return stub.CountFaces(pb.CountFacesRequest(gallery=self._reference)).faces
+        request = pb.CountFacesRequest(gallery=self._reference)
+        return self._open().ask(self._stub.CountFaces, request).faces
 
     def __contains__(self, id: str) -> bool:
         request = pb.HasFaceRequest(gallery=self._reference, id=as_names([id], "ids")[0])
-        with self._calling() as stub:
-            return stub.HasFace(request).stored
+        return self._open().ask(self._stub.HasFace, request).stored
 
     def __enter__(self) -> Self:
         return self
@@ -304,13 +431,23 @@ class RemoteGallery:
             pb.GetCodesRequest(gallery=self._reference, ids=some, protected=protected)
             for some in _in_calls(ids)
         )
-        with self._calling() as stub:
-            return answers.read_codes(join(chain.from_iterable(map(stub.GetCodes, requests))))
+        gather = partial(self._open().gather, self._stub.GetCodes)
+        return stack(join(map(gather, requests)).blocks, np.uint8, "codes")
 
-    def _calling(self) -> Calling:
+    def _probe(
+        self,
+        method: "grpc.UnaryStreamMultiCallable[Query, Part]",
+        probes: Batch,
+        query: Query,
+        claimed: Claims | None = None,
+    ) -> Part:
+        with probes.naming_photos():
+            return join(probes.ask(partial(self._open().gather, method), query, claimed))
+
+    def _open(self) -> Connection:
         if self._closed:
             raise StateError(f'Gallery "{self.name}" is closed. Open it again.')
-        return self._connection.calling()
+        return self._connection
 
 
 def reference(name: str, key: Key | None) -> pb.GalleryRef:

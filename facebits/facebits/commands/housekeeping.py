@@ -6,7 +6,7 @@ import click
 
 from facebits.commands import options
 from facebits.commands.info import describe_index
-from facebits.commands.output import Exit, count, print_line, progress, say
+from facebits.commands.output import Exit, count, print_line, progress, say, watched
 
 if TYPE_CHECKING:
     from facebits_core.keys import Key
@@ -49,14 +49,8 @@ def purge(gallery_path: Place) -> None:
 
 @click.command("build-index")
 @options.gallery
-@click.argument("kind", type=click.Choice(["ivf", "hnsw"]))
-@click.option(
-    "--recall",
-    type=options.SHARE,
-    metavar="SHARE",
-    default=0.99,
-    help="The share of an exact search's matches to keep.",
-)
+@options.index_kind
+@options.recall
 @click.option("--drop", is_flag=True, help="Delete the index instead.")
 @options.key
 @options.threads
@@ -70,6 +64,6 @@ def build_index(
             gallery.drop_index(kind)
             print_line(f"{gallery_path} has no {kind} index now.")
             return
-        with progress("Building and tuning"):
-            built = gallery.build_index(kind, recall=recall)
+        with watched() as listener:
+            built = gallery.build_index(kind, recall=recall, progress=listener)
     print_line(f"Built {describe_index(built)}.")

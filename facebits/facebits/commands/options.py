@@ -111,6 +111,16 @@ alignment = click.option(
     help="How faces are cut out for an ONNX file.  [default: arcface]",
 )
 
+index_kind = click.argument("kind", type=click.Choice(["ivf", "hnsw"]))
+
+recall = click.option(
+    "--recall",
+    type=SHARE,
+    metavar="SHARE",
+    default=0.99,
+    help="The share of an exact search's matches to keep.",
+)
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 
 subjects = click.option(

@@ -12,7 +12,7 @@ from facebits_core.errors import DeniedError, InputError, NotFoundError
 
 if TYPE_CHECKING:
     from facebits_client.client import Client
-    from facebits_core.keys import Key
+    from facebits_core.keys import Key, KeyLabel
     from facebits_embedder.embedder import Embedder
     from facebits_indexer.gallery import Gallery
 
@@ -42,7 +42,7 @@ class ServedPlace:
     def create(
         self,
         embedder: Embedder | None = None,
-        key: Key | None = None,
+        key: Key | KeyLabel | None = None,
         *,
         bits: int | None = None,
         threads: int | None = None,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
-from functools import reduce
+from functools import reduce, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ import click
 from facebits_core.errors import InputError
 
 if TYPE_CHECKING:
+    from facebits.commands.served import ServedPlace
     from facebits_client.client import Client
     from facebits_indexer.places import Place
 
@@ -38,6 +39,14 @@ def as_place(text: str) -> Place:
     from facebits.commands.served import ServedPlace
 
     return ServedPlace(match["address"], match["name"])
+
+
+def on_server(place: Place) -> ServedPlace:
+    from facebits.commands.served import ServedPlace
+
+    if not isinstance(place, ServedPlace):
+        raise click.UsageError(f"Give a gallery on a server, as HOST:PORT/NAME, not {place}.")
+    return place
 
 
 def connect(address: str) -> Client:
@@ -92,3 +101,15 @@ _OPTIONS = (
 def connection_options(command: Callable[..., None]) -> Callable[..., None]:
     """`connect` reads them; the command is not given them."""
     return reduce(lambda decorated, option: option(decorated), reversed(_OPTIONS), command)
+
+
+def server(command: Callable[..., None]) -> Callable[..., None]:
+    """HOST:PORT, which the command gets as a `client`."""
+
+    @click.argument("address", metavar="HOST:PORT")
+    @connection_options
+    @wraps(command)
+    def connected(address: str, **given: Any) -> None:
+        command(client=connect(address), **given)
+
+    return connected

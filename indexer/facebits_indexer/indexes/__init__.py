@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from facebits_core.errors import InputError, StateError, UnavailableError
+from facebits_core.progress import report
 from facebits_core.results import IndexInfo
 from facebits_indexer.indexes.files import read_index, write_index
 from facebits_indexer.indexes.hnsw import Graph
@@ -57,6 +58,7 @@ def build(snapshot: Snapshot, kind: str, recall: float, threads: int) -> Entry |
     if ready is None:
         content = KINDS[kind].build(snapshot, threads)
         ready = Ready(KINDS[kind].load(*content, snapshot.rows), snapshot.store, snapshot.rows)
+    report("Tuning the index")
     effort, measured = tune(ready, snapshot, recall, threads)
 
     folder, store = Folder(snapshot.store.folder.parent), snapshot.store
@@ -67,6 +69,7 @@ def build(snapshot: Snapshot, kind: str, recall: float, threads: int) -> Entry |
             if content is not None:
                 name = f"{kind}-{secrets.token_hex(8)}.faiss"
                 checksum = write_index(store.folder / name, *content)
+                folder.hand_over(store.folder / name)
             elif entry is not None:
                 name, checksum = entry.file, entry.checksum
             entry = Entry(name, checksum, snapshot.rows, snapshot.faces, recall, measured, effort)

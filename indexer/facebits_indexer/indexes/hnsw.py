@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from facebits_core.arrays import Codes, Distances, Flags, Rows
+from facebits_core.progress import report
 from facebits_embedder.compiled import run_jobs
 from facebits_indexer.indexes.library import load_faiss, on_this_thread, on_threads
 from facebits_indexer.scan import Ask
@@ -38,6 +39,7 @@ class Graph:
         nodes = np.argsort(order)[copies]
         graph = load_faiss().IndexBinaryHNSW(8 * codes.shape[1], _LINKS)
         for start in range(0, len(order), _NODES_AT_ONCE):
+            report("Building the index", start, len(order))
             distinct = codes[firsts[order[start : start + _NODES_AT_ONCE]]]
             on_threads(partial(graph.add, distinct), threads)
         starts = np.concatenate([[0], np.cumsum(np.bincount(nodes))])

@@ -1,12 +1,13 @@
 """FAISS's inverted file, with our kernel assigning the codes and scanning the lists."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
 
 from facebits_core.arrays import Codes, Flags, Rows, Words
+from facebits_core.progress import report
 from facebits_embedder.compiled import kernel
 from facebits_indexer.generation import Recent
 from facebits_indexer.indexes.library import load_faiss, on_this_thread
@@ -38,8 +39,14 @@ class InvertedFile:
     def build(snapshot: Snapshot, threads: int) -> tuple[Any, list[Rows]]:
         lists = max(1, min(snapshot.faces // _MIN_LIST, 2 * math.isqrt(snapshot.faces)))
         sample = snapshot.codes_at(snapshot.sample(lists * _SAMPLE_A_LIST, seed=0))
-        pieces = ((rows, snapshot.codes_at(rows)) for rows in snapshot.live_rows_by(_ROWS_AT_ONCE))
-        return fill(train(sample, lists, threads), pieces, threads), []
+
+        def pieces() -> Iterator[tuple[Rows, Codes]]:
+            for done, rows in enumerate(snapshot.live_rows_by(_ROWS_AT_ONCE)):
+                report("Building the index", done * _ROWS_AT_ONCE, snapshot.rows)
+                yield rows, snapshot.codes_at(rows)
+
+        report("Training the index")
+        return fill(train(sample, lists, threads), pieces(), threads), []
 
     @classmethod
     def load(cls, built: Any, arrays: list[Rows], rows: int) -> Self:
