@@ -1,5 +1,7 @@
 """Warping a face so that its landmarks fall where a network expects them."""
 
+import math
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +21,8 @@ TEMPLATE = np.array(
         [70.7299, 92.2041],
     ]
 )
+_CENTRE = complex(*TEMPLATE.mean(axis=0))
+_SPREAD = [complex(*point) - _CENTRE for point in TEMPLATE]
 # OpenFace's outer eye corners and base of the nose, as shares of the crop's side.
 OPENFACE_TEMPLATE = np.array([[0.194157, 0.169267], [0.788859, 0.158171], [0.494951, 0.514441]])
 _MOST_SAMPLES = 8  # of the photo, along the side of one pixel of the crop
@@ -27,10 +31,13 @@ _MOST_SAMPLES = 8  # of the photo, along the side of one pixel of the crop
 def align(pixels: Pixels, landmarks: Points, side: int = CROP_SIDE) -> Pixels:
     """The least-squares similarity from five landmarks to ArcFace's."""
     # As complex numbers, a turn with a scaling is one multiplication.
-    found, wanted = landmarks @ (1, 1j), TEMPLATE @ (1, 1j) * side / CROP_SIDE
-    spread = wanted - wanted.mean()
-    turn = np.vdot(found - found.mean(), spread) / (found.var() * len(found))
-    shift = wanted.mean() - turn * found.mean()
+    # Python's own, since NumPy's calls would take longer than the warp.
+    found = [complex(*point) for point in landmarks.tolist()]
+    centre, zoom = sum(found) / len(found), side / CROP_SIDE
+    offsets = [point - centre for point in found]
+    products = (one.conjugate() * other for one, other in zip(offsets, _SPREAD, strict=True))
+    turn = zoom * sum(products) / (sum(abs(offset) ** 2 for offset in offsets) or 1)
+    shift = zoom * _CENTRE - turn * centre
     matrix = np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
     return warp(pixels, matrix, side)
 
@@ -44,8 +51,10 @@ def align_as_openface(pixels: Pixels, landmarks: Points, side: int) -> Pixels:
 def warp(pixels: Pixels, matrix: NDArray[np.float64], side: int) -> Pixels:
     """Whatever lies outside the photo is black."""
     # A warp only samples, so a large face is cut out larger and averaged down.
-    scale = np.sqrt(abs(np.linalg.det(matrix[:, :2])))
-    samples = max(1, int(1 / max(scale, 1 / _MOST_SAMPLES)))
+    (a, b, _), (c, d, _) = matrix.tolist()
+    samples = int(1 / max(math.sqrt(abs(a * d - b * c)), 1 / _MOST_SAMPLES))
+    if samples <= 1:
+        return np.asarray(cv2.warpAffine(pixels, matrix, (side, side)))
     enlarged = matrix * samples + (0, 0, (samples - 1) / 2)
     crop = cv2.warpAffine(pixels, enlarged, (side * samples,) * 2)
     return np.asarray(cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA))

@@ -1,20 +1,19 @@
 """A photo's file to upright RGB pixels."""
 
 import io
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from facebits_core import limits
-from facebits_core.errors import FacebitsError, LimitError, PhotoError
+from facebits_core.errors import FacebitsError, LimitError, PhotoError, UnreadPhotoError
 from facebits_core.inputs import Photo
 from facebits_core.photo_files import checked_size, reading_photo
 
@@ -56,44 +55,54 @@ def decode(photo: Photo, least_side: int) -> Picture:
 
     Errors leave it to the caller to say which photo it was.
     """
-    if isinstance(photo, np.ndarray):
-        _check_size(photo.shape[1], photo.shape[0])
-        return Picture(np.ascontiguousarray(photo), 1)
-    with _reading(photo) as file:
-        return _decode_file(file, least_side)
+    content = in_memory(photo)
+    if isinstance(content, np.ndarray):
+        _check_size(content.shape[1], content.shape[0])
+        return Picture(np.ascontiguousarray(content), 1)
+    with _explained(content):
+        return _decode_file(content, least_side)
 
 
 def size_of(photo: Path) -> tuple[int, int]:
     """From the header alone, so not turned upright. What is no photo is refused as by `decode`."""
-    with _reading(photo) as file, Image.open(file, formats=_FORMATS) as image:
+    checked_size(photo)
+    with (
+        reading_photo(),
+        photo.open("rb") as file,
+        _explained(file.peek()),
+        Image.open(file, formats=_FORMATS) as image,
+    ):
         return image.size
 
 
 @contextmanager
-def _reading(photo: str | os.PathLike[str] | bytes) -> Iterator[BinaryIO]:
-    with _open(photo) as file:
-        try:
-            yield file
-        except FacebitsError:
-            raise
-        except Image.DecompressionBombError:
-            raise LimitError(f"too many pixels; {_pixel_limit()}") from None
-        except UnidentifiedImageError:
-            raise PhotoError(_why_unidentified(file)) from None
-        except MemoryError:
-            raise PhotoError("too large for the memory that is free.") from None
-        except Exception as error:  # Pillow's decoders raise many kinds on damaged data
-            raise PhotoError(f"damaged or cut short ({str(error).strip()}).") from None
+def _explained(content: bytes) -> Iterator[None]:
+    try:
+        yield
+    except FacebitsError:
+        raise
+    except Image.DecompressionBombError:
+        raise LimitError(f"too many pixels; {_pixel_limit()}") from None
+    except UnidentifiedImageError:
+        raise _unidentified(content) from None
+    except MemoryError:
+        raise UnreadPhotoError("too large for the memory that is free.") from None
+    except Exception as error:  # Pillow's decoders raise many kinds on damaged data
+        raise PhotoError(f"damaged or cut short ({str(error).strip()}).") from None
 
 
-def _open(photo: str | os.PathLike[str] | bytes) -> BinaryIO:
+def in_memory(photo: Photo) -> bytes | Pixels:
+    if isinstance(photo, np.ndarray):
+        return photo
     checked_size(photo)
-    with reading_photo():
-        return io.BytesIO(photo) if isinstance(photo, bytes) else Path(photo).open("rb")
+    if isinstance(photo, bytes):
+        return photo
+    with reading_photo(), open(photo, "rb", buffering=0) as file:  # noqa: PTH123 (Path is slow)
+        return file.readall()
 
 
-def _decode_file(file: BinaryIO, least_side: int) -> Picture:
-    with Image.open(file, formats=_FORMATS) as image:
+def _decode_file(content: bytes, least_side: int) -> Picture:
+    with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
         _check_size(*image.size)
         full_side = max(image.size)
         width, height = (max(1, side * least_side // full_side) for side in image.size)
@@ -123,11 +132,12 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _why_unidentified(file: BinaryIO) -> str:
-    file.seek(4)
-    if "HEIF" not in _FORMATS and file.read(8).startswith(_HEIF_BRANDS):
-        return 'HEIC photos need the "heic" extra: pip install ".[heic]" in the facebits folder.'
-    return "not a readable JPEG, PNG, WebP, HEIC, AVIF, TIFF, BMP, GIF or PNM photo."
+def _unidentified(content: bytes) -> PhotoError:
+    if "HEIF" not in _FORMATS and content.startswith(_HEIF_BRANDS, 4):
+        return UnreadPhotoError(
+            'HEIC photos need the "heic" extra: pip install ".[heic]" in the facebits folder.'
+        )
+    return PhotoError("not a readable JPEG, PNG, WebP, HEIC, AVIF, TIFF, BMP, GIF or PNM photo.")
 
 
 def _check_size(width: int, height: int) -> None:

@@ -6,15 +6,15 @@ import cv2
 import numpy as np
 
 from facebits_core.inputs import Photo
-from facebits_embedder.decoding import Picture, decode
+from facebits_embedder.decoding import Picture, decode, in_memory
 
 _LEAST_SIDE = 960  # of the first view, which for a 12-megapixel JPEG is a quarter
 
 
 class Views:
     def __init__(self, photo: Photo) -> None:
-        self._photo = photo
-        self.first = self._finest = decode(photo, _LEAST_SIDE)
+        self._photo = in_memory(photo)
+        self.first = self._finest = decode(self._photo, _LEAST_SIDE)
         self.height, self.width = (
             side * self.first.reduction for side in self.first.pixels.shape[:2]
         )

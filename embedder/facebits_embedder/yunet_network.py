@@ -1,17 +1,23 @@
 """YuNet's network, from one picture to the faces that it sees at that scale."""
 
 import math
-from itertools import islice, repeat
+from itertools import repeat
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from facebits_embedder.compiled import kernel
-from facebits_embedder.convnets.kernels import Floats, Map
-from facebits_embedder.convnets.layers import Filter, Mixer, Stem, pooled
+from facebits_embedder.convnets.layers import (
+    ADD_DOUBLED,
+    POOL,
+    ConvNet,
+    filtering,
+    float_mixer,
+    stem,
+)
 from facebits_embedder.convnets.simd import LANES, STRIP
-from facebits_embedder.convnets.weights import Convolution, read_convolutions
+from facebits_embedder.convnets.weights import Convolution, Floats, read_convolutions
 from facebits_embedder.decoding import Pixels
 from facebits_embedder.detections import Detection
 
@@ -23,38 +29,35 @@ _BODY_UNITS = 14  # each a 1 x 1 and a 3 x 3 convolution; the heads follow
 
 class YuNetNetwork:
     def __init__(self, content: bytes) -> None:
-        stem, *layers = read_convolutions(content)
-        self._stem = Stem.of(stem, bgr=True)
+        first, *layers = read_convolutions(content)
         pairs = list(zip(layers[::2], layers[1::2], strict=True))
         # A stride's four heads run as one, of 16 channels: class, box, objectness and landmarks.
         heads = [pairs[_BODY_UNITS + level :: len(_STRIDES)] for level in range(len(_STRIDES))]
         pairs[_BODY_UNITS:] = [tuple(map(_joined, *head)) for head in heads]
-        self._units = [(Mixer.of_floats(first), Filter.of(second)) for first, second in pairs]
+        units = [filtering(second, float_mixer(mixing)) for mixing, second in pairs]
+        fine, middle, coarse = range(3)  # the slots
+        steps = [
+            *(stem(first, bgr=True), units[0], POOL, *units[1:5], POOL, *units[5:7]),
+            POOL.between(fine, middle),
+            *(unit.between(middle, middle) for unit in units[7:9]),
+            POOL.between(middle, coarse),
+            *(unit.between(coarse, coarse) for unit in units[9:12]),
+            ADD_DOUBLED.between(coarse, middle),
+            units[12].between(middle, middle),
+            ADD_DOUBLED.between(middle, fine),
+            units[13].between(fine, fine),
+            *(head.between(slot, slot) for slot, head in enumerate(units[_BODY_UNITS:])),
+        ]
+        self._network = ConvNet(steps)
 
     def faces(self, pixels: Pixels, least_confidence: float) -> list[Detection]:
         """What OpenCV's FaceDetectorYN finds, the surest first."""
-        heads = (head.view(np.float32) for head in self._heads(pixels))
+        height, width = (max(_LEAST_SIDE, side + -side % _STRIDES[-1]) for side in pixels.shape[:2])
+        heads = self._network.run(pixels, height, width)
         rows = np.concatenate(list(map(_read_head, heads, _STRIDES, repeat(least_confidence))))
         boxes = np.hstack([rows[:, 1], rows[:, 2] - rows[:, 1]])
         kept = cv2.dnn.NMSBoxes(boxes.tolist(), rows[:, 0, 0].tolist(), 0, _MOST_OVERLAP)
         return [Detection(rows[n, 1:3], rows[n, 3:], *rows[n, 0].tolist()) for n in kept]
-
-    def _heads(self, pixels: Pixels) -> list[Map]:
-        units = iter(self._units)
-
-        def through(count: int, features: Map) -> Map:
-            for mixer, layer in islice(units, count):
-                features = layer.run(features, mixer)
-            return features
-
-        height, width = (max(_LEAST_SIDE, side + -side % _STRIDES[-1]) for side in pixels.shape[:2])
-        fourth = pooled(through(1, self._stem.run(pixels, height, width)))
-        fine = through(2, pooled(through(4, fourth)))
-        middle = through(2, pooled(fine))
-        coarse = through(3, pooled(middle))
-        middle = through(1, _add_doubled(middle, coarse))
-        fine = through(1, _add_doubled(fine, middle))
-        return [through(1, features) for features in (fine, middle, coarse)]
 
 
 def _joined(*layers: Convolution) -> Convolution:
@@ -62,13 +65,6 @@ def _joined(*layers: Convolution) -> Convolution:
         np.concatenate([layer.weights for layer in layers]),
         np.concatenate([layer.bias for layer in layers]),
     )
-
-
-def _add_doubled(large: Map, small: Map) -> Map:
-    planes, height, _, _ = small.shape
-    wide = small.repeat(2, axis=2).view(np.float32).reshape(planes, height, 1, -1)
-    large.view(np.float32).reshape(planes, height, 2, -1)[:] += wide
-    return large
 
 
 @kernel

@@ -2,6 +2,10 @@
 
 A *cell* is eight channels of one pixel: eight floats, or eight *levels* of a byte each. Arrays come
 as addresses, and steps are in bytes. Nothing here checks a bound.
+
+A *mixer* makes a group of 16 channels. It is rows of four bytes an output: scales, biases and
+slopes, then a row for each input float, or for each run of levels a row of origins and a row for
+every four of its channels.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -17,8 +21,9 @@ from facebits_embedder.compiled import intrinsic
 LANES = 8  # channels of a cell
 GROUP = 2 * LANES  # output channels that are mixed at once
 FLOAT_CELL = 4 * LANES  # bytes
-RUN = 8  # cells of levels whose products are summed in 16 bits
+RUN = 16  # cells of levels whose products are summed in 16 bits
 STRIP = 4  # pixels filtered at once, so that no sum waits for the one before
+_ROW = 4 * GROUP  # bytes
 _TILE = 6  # pixels mixed at once: their 12 sums, 2 weights and 2 more fill AVX2's registers
 
 Value: TypeAlias = Any  # of llvmlite, which has no type annotations
@@ -129,11 +134,10 @@ def _inlined(emit: Callable[..., None]) -> Callable[..., None]:
 
 
 def _finish(
-    c: _Code, sums: list[Value], tile: list[Value], ending: Value, out: Value, out_plane: Value
+    c: _Code, sums: list[Value], tile: list[Value], mixer: Value, out: Value, out_plane: Value
 ) -> None:
-    """`ending` holds a group's scales, biases and slopes."""
     for half in range(2):
-        scale, bias, slope = (c.load(_FLOATS, ending, 2 * row + half) for row in range(3))
+        scale, bias, slope = (c.load(_FLOATS, mixer, 2 * row + half) for row in range(3))
         for pixel, total in zip(tile, sums[half::2], strict=True):
             result = c.activate(c.multiply_add(total, scale, bias), slope)
             c.store(result, c.at(c.at(out, half, out_plane), pixel, FLOAT_CELL))
@@ -147,24 +151,23 @@ def mix_floats(
     pixels: Value,
     offsets: Value,
     depth: Value,
-    weights: Value,
-    ending: Value,
+    mixer: Value,
     out: Value,
     out_plane: Value,
 ) -> None:
     """A group's weighted sums of the `depth` floats that lie at int64 `offsets` from each pixel."""
-    b = c.b
+    b, weights = c.b, c.at(mixer, 3, _ROW)
     with c.loop(0, pixels, _TILE) as first:
         tile = c.tile(first, pixels)
         starts = [c.at(source, pixel, step) for pixel in tile]
         sums = c.variables([_FLOATS(None)] * len(_SUMS))
         with c.loop(0, depth) as channel:
             offset = c.load(_I64, c.at(offsets, channel, 8))
-            row = [c.load(_FLOATS, c.at(weights, channel, 4 * GROUP), half) for half in range(2)]
+            row = [c.load(_FLOATS, c.at(weights, channel, _ROW), half) for half in range(2)]
             inputs = [c.spread(_FLOATS, c.at(start, offset, 1)) for start in starts]
             for total, (pixel, half) in zip(sums, _SUMS, strict=True):
                 b.store(c.multiply_add(inputs[pixel], row[half], b.load(total)), total)
-        _finish(c, [b.load(total) for total in sums], tile, ending, out, out_plane)
+        _finish(c, [b.load(total) for total in sums], tile, mixer, out, out_plane)
 
 
 @_inlined
@@ -174,9 +177,7 @@ def mix_levels(
     plane: Value,
     pixels: Value,
     planes: Value,
-    weights: Value,
-    origins: Value,
-    ending: Value,
+    mixer: Value,
     out: Value,
     out_plane: Value,
 ) -> None:
@@ -185,19 +186,20 @@ def mix_levels(
     Sums of 16 bits are what makes it fast. They may wrap on the way, and are right as long as a
     run's result fits. So each run starts from an origin that cancels its usual result.
     """
-    b = c.b
+    b, weights = c.b, c.at(mixer, 3, _ROW)
     with c.loop(0, pixels, _TILE) as first:
         tile = c.tile(first, pixels)
         starts = [c.at(source, pixel, LANES) for pixel in tile]
         totals = c.variables([_INTS(None)] * len(_SUMS))
         with c.loop(0, planes, RUN) as run:
-            origin = c.at(origins, run, 4 * GROUP // RUN)
+            rows = c.at(weights, b.add(b.udiv(run, _I64(RUN)), _I64(1)), _ROW)
+            origin = c.at(c.at(rows, run, 2 * _ROW), -1, _ROW)
             sums = c.variables([c.load(_SHORTS, origin, half) for _, half in _SUMS])
             end = c.least(b.add(run, _I64(RUN)), planes)
             with c.loop(b.mul(run, _I64(2)), b.mul(end, _I64(2))) as four:
                 cell, upper = b.lshr(four, _I64(1)), b.and_(four, _I64(1))
                 offset = b.add(b.mul(cell, plane), b.mul(upper, _I64(4)))
-                row = [c.load(_SHORTS, c.at(weights, four, 4 * GROUP), half) for half in range(2)]
+                row = [c.load(_SHORTS, c.at(rows, four, _ROW), half) for half in range(2)]
                 for pixel, start in enumerate(starts):
                     levels = c.spread(_INTS, c.at(start, offset, 1))
                     for total, weight in zip(sums[2 * pixel :], row, strict=False):
@@ -205,7 +207,7 @@ def mix_levels(
             for total, part in zip(totals, sums, strict=True):
                 b.store(b.add(b.load(total), c.pair_sums(b.load(part))), total)
         floats = [b.sitofp(b.load(total), _FLOATS) for total in totals]
-        _finish(c, floats, tile, ending, out, out_plane)
+        _finish(c, floats, tile, mixer, out, out_plane)
 
 
 @_inlined
@@ -268,3 +270,10 @@ def pool_row(c: _Code, upper: Value, lower: Value, out: Value, out_width: Value)
         for other in others:
             most = b.select(b.fcmp_ordered(">", other, most), other, most)
         c.store(most, c.at(out, x, FLOAT_CELL))
+
+
+@_inlined
+def add_doubled_row(c: _Code, small: Value, large: Value, width: Value) -> None:
+    with c.loop(0, width) as x:
+        total = c.b.fadd(c.load(_FLOATS, large, x), c.load(_FLOATS, small, c.b.lshr(x, _I64(1))))
+        c.store(total, c.at(large, x, FLOAT_CELL))

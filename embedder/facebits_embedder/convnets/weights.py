@@ -1,22 +1,22 @@
 """The weights in YuNet's and SFace's files, which are known by their hashes and so trusted."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from facebits_embedder.convnets.kernels import Floats
 from facebits_embedder.onnx_schema import parse_model
+
+Floats: TypeAlias = NDArray[np.float32]
 
 _TYPES = {1: "<f4", 3: "i1", 7: "<i8"}
 
 
-@dataclass(frozen=True)
-class Convolution:
-    """With the batch norm and the activation that follow it."""
+class Convolution(NamedTuple):
+    """With the batch norm and the activation that follow it: `gain * (weights @ x) + bias`."""
 
     weights: Floats  # [outputs, inputs of each], channels before rows and columns
+    gain: Floats
     bias: Floats
     slope: Floats  # below zero: 0 is a ReLU, and 1 no activation
     stride: int = 1
@@ -25,17 +25,14 @@ class Convolution:
     @classmethod
     def linear(cls, weights: Floats, bias: Floats | None = None, stride: int = 1) -> Self:
         ones = np.ones(len(weights), np.float32)
-        return cls(weights.reshape(len(ones), -1), 0 * ones if bias is None else bias, ones, stride)
+        bias = 0 * ones if bias is None else bias
+        return cls(weights.reshape(len(ones), -1), ones, bias, ones, stride)
 
     def normalised(self, statistics: list[Floats], epsilon: float) -> Self:
-        gain, shift, mean, variance = statistics
-        scale = gain / np.sqrt(variance + epsilon)
-        return replace(
-            self,
-            weights=self.weights * scale[:, None],
-            bias=(self.bias - mean) * scale + shift,
-            moments=np.array([shift, abs(scale) * np.sqrt(variance)]),
-        )
+        scale, shift, mean, variance = statistics
+        gain = scale / np.sqrt(variance + epsilon)
+        moments = np.array([shift, abs(gain) * np.sqrt(variance)])
+        return self._replace(gain=gain, bias=(self.bias - mean) * gain + shift, moments=moments)
 
 
 def read_convolutions(content: bytes) -> list[Convolution]:
@@ -53,7 +50,7 @@ def read_convolutions(content: bytes) -> list[Convolution]:
                 known[node.output[0]] = inputs[0].reshape(inputs[1])
             case b"Conv" | b"Gemm":
                 stride = attributes[b"strides"].ints[0] if b"strides" in attributes else 1
-                layers.append(Convolution.linear(*inputs[:2], stride=stride))  # type: ignore[misc]
+                layers.append(Convolution.linear(inputs[0], next(iter(inputs[1:]), None), stride))
             case b"BatchNormalization":
                 if layers[-1].moments is not None:
                     centre_tap = np.eye(9, dtype=np.float32)[4]
@@ -61,7 +58,7 @@ def read_convolutions(content: bytes) -> list[Convolution]:
                 layers[-1] = layers[-1].normalised(inputs, attributes[b"epsilon"].f)
             case b"Relu" | b"PRelu":
                 slope = inputs[0].ravel() if inputs else np.zeros_like(layers[-1].bias)
-                layers[-1] = replace(layers[-1], slope=slope)
+                layers[-1] = layers[-1]._replace(slope=slope)
     return layers
 
 
