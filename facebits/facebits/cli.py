@@ -27,6 +27,7 @@ from facebits.commands.jobs import jobs
 from facebits.commands.keys import new_key, rotate_key
 from facebits.commands.output import Exit, printable, say
 from facebits.commands.papers import papers
+from facebits.commands.reembed import reembed
 from facebits.commands.search import search
 from facebits.commands.serve import serve
 from facebits.commands.subjects import subjects
@@ -94,6 +95,7 @@ def _drop_pending_output() -> None:
         new_key,
         papers,
         purge,
+        reembed,
         remove,
         restore,
         rotate_key,

@@ -46,6 +46,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def percent(confidence: float) -> str:
+    """Never 100%, which no estimate deserves."""
+    return f"{min(confidence, 0.999):.1%}"
+
+
 def say(message: str) -> None:
     """Write one line to standard error, above any progress bar."""
     print(printable(message), file=sys.stderr, flush=True)
