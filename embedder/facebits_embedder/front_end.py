@@ -16,6 +16,8 @@ from facebits_embedder.yunet import YuNet
 
 Align: TypeAlias = Callable[[Pixels, Detection, int], Pixels]  # to a crop of that side
 
+_FACE_SHARE = 0.75  # of a crop's side
+
 
 class Network(Protocol):
     """What a front end feeds: it takes RGB crops, uint8[side, side, 3]."""
@@ -60,7 +62,7 @@ class FrontEnd:
         return found
 
     def _examine(self, views: Views, face: Detection) -> tuple[Detection, Usable | str]:
-        picture = views.finer_than(face.side / max(self.side, CROP_SIDE))
+        picture = views.finer_than(face.side / (_FACE_SHARE * max(self.side, CROP_SIDE)))
         face = self.detector.refine(picture, face)
         inside = face.moved(1 / picture.reduction)
         verdict = self.judge.examine(picture, inside)

@@ -38,9 +38,10 @@ _FINE = [  # by direction, since a shaken camera wipes out the detail along one 
     (abs(_WAVES) >= 8) & (abs(_WAVES) < 16) & (abs(np.sin(np.angle(_WAVES) - angle)) < 0.35)
     for angle in np.radians(np.arange(0, 180, 15))
 ]
-_USED = np.flatnonzero(np.any([_COARSE, *_FINE], axis=0))
-_BAND_MEANS = np.array([band.ravel()[_USED] / band.sum() for band in (_COARSE, *_FINE)])
-_WINDOW_MEAN, _WINDOW_NORM = _WINDOW.ravel() / _WINDOW.sum(), np.linalg.norm(_WINDOW)
+_USED = np.any([_COARSE, *_FINE], axis=0)
+_BAND_MEANS = np.array([band[_USED] / band.sum() for band in (_COARSE, *_FINE)])
+_USED_PLACES = np.ravel_multi_index(np.nonzero(_USED), _WINDOW.shape)
+_WINDOW_MEAN, _WINDOW_NORM = _WINDOW.ravel() / _WINDOW.sum(), float(np.linalg.norm(_WINDOW))
 
 
 class Spots(NamedTuple):
@@ -95,7 +96,8 @@ def fault_of_crop(crop: Pixels) -> str | None:
 
 def measure(crop: Pixels) -> tuple[float, float]:
     """The contrast, and the power of features as fine as a nostril over that of broad shading."""
-    grey = cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY)[_INNER_FACE]
+    grey = cv2.cvtColor(crop[_INNER_FACE], cv2.COLOR_RGB2GRAY).astype(np.float64)
     shades = (grey - grey.ravel() @ _WINDOW_MEAN) * _WINDOW
-    coarse, *fine = (_BAND_MEANS @ abs(np.fft.rfft2(shades).ravel()[_USED]) ** 2).tolist()
-    return float(np.linalg.norm(shades) / _WINDOW_NORM), min(fine) / (coarse + 1)
+    waves = cv2.dft(shades, flags=cv2.DFT_COMPLEX_OUTPUT).view(np.complex128).take(_USED_PLACES)
+    coarse, *fine = (_BAND_MEANS @ abs(waves) ** 2).tolist()
+    return cv2.norm(shades) / _WINDOW_NORM, min(fine) / (coarse + 1)

@@ -14,15 +14,15 @@ from facebits_embedder.views import Views, shrunk
 from facebits_embedder.yunet_network import YuNetNetwork
 
 _LEAST_CONFIDENCE = 0.7
-_LEAST_HINT = 0.4  # the confidence from which a speck is worth a closer look
+_LEAST_HINT = 0.4  # the confidence from which a spot is worth a second look
 
 # The photo's size for each look, in pixels.
 _COARSE_SIDE = 320  # where a close-up's face is small enough
-_FINE_AREA = 1280 * 960
+_FINE_AREA = 1024 * 768
 _CLOSE_AREA = 2048 * 1536
 _PADDED_SIDE = 128  # of a tight crop, before its margins
 _LEAST_SIDE = 16  # a thinner strip shows no face, and would be padded to many times its size
-_WORTHWHILE = 1.25  # times the detail, for another look or another decoding
+_WORTHWHILE = 1.25  # times the detail, for another look, or less for shrinking
 
 # A face's side, in the pixels that the network saw.
 _SPECK = 20  # others like it are easily missed
@@ -38,15 +38,18 @@ class YuNet:
 
     def detect(self, views: Views, all_faces: bool) -> list[Detection]:
         """Unless `all_faces`, those that are too small to be the main one may be left out."""
-        width, height = views.width, views.height
-        coarse = shrunk(views.first, max(width, height) / _COARSE_SIDE)
+        longer = max(views.width, views.height)
+        fine = shrunk(views.first, _reduction_to(_FINE_AREA, views))
+        coarse = shrunk(fine, longer / _COARSE_SIDE)
         faces = self._look(coarse)
-        most = max((prominence(face, width, height) for face in faces), default=0)
-        if coarse.reduction > 1 and (all_faces or most < _SURE * coarse.reduction):
-            sure = [face for face in faces if face.seen >= _SURE]
-            faces = merge(sure, self._search(views, alone=not sure))
-        if not faces or max(face.side for face in faces) > _TIGHT_SHARE * min(width, height):
-            tiny = shrunk(coarse, max(width, height) / _PADDED_SIDE)
+        if coarse.reduction > 1 and (all_faces or not _has_main_face(faces, coarse, views)):
+            hints = self._look(fine, _LEAST_HINT)
+            faces = merge(_sure(faces), self._confirmed(hints, views))
+            if all_faces or not _has_main_face(faces, fine, views):
+                faces = self._with_specks(faces, fine, views)
+        tight = _TIGHT_SHARE * min(views.width, views.height)
+        if not faces or max(face.side for face in faces) > tight:
+            tiny = shrunk(coarse, longer / _PADDED_SIDE)
             faces = merge(self._look(tiny, margin=_PADDED_SIDE // 4), faces)
         return faces
 
@@ -64,19 +67,22 @@ class YuNet:
                 return found._replace(corners=corners, landmarks=landmarks).moved(picture.reduction)
         return face
 
-    def _search(self, views: Views, alone: bool) -> list[Detection]:
-        """The small faces. `alone` means that there is no large one."""
-        area = views.width * views.height
-        fine = shrunk(views.first, math.sqrt(area / _FINE_AREA))
-        hints = self._look(fine, _LEAST_HINT)
-        faces = [face for face in hints if face.confidence >= _LEAST_CONFIDENCE]
-        closer = max(1, math.sqrt(area / _CLOSE_AREA))
-        unsure = (alone and not faces) or any(face.seen < _SPECK for face in hints)
-        if unsure and fine.reduction >= _WORTHWHILE * closer:
-            close = shrunk(views.finer_than(_WORTHWHILE * closer), closer)
-            sure = [face for face in faces if face.seen >= _SURE]
-            return merge(merge(sure, self._look(close)), faces)
-        return faces
+    def _confirmed(self, hints: list[Detection], views: Views) -> list[Detection]:
+        faces = (
+            hint if hint.confidence >= _LEAST_CONFIDENCE else self.refine(views.first, hint)
+            for hint in hints
+        )
+        return [face for face in faces if face.confidence >= _LEAST_CONFIDENCE]
+
+    def _with_specks(self, faces: list[Detection], fine: Picture, views: Views) -> list[Detection]:
+        """A closer look takes four times as long, so it is for crowds and photos with no face yet."""
+        closer = _reduction_to(_CLOSE_AREA, views)
+        if fine.reduction < _WORTHWHILE * closer or (
+            faces and min(face.side for face in faces) >= _SPECK * fine.reduction
+        ):
+            return faces
+        close = shrunk(views.finer_than(_WORTHWHILE * closer), closer)
+        return merge(merge(_sure(faces), self._look(close)), faces)
 
     def _look(
         self, picture: Picture, confidence: float = _LEAST_CONFIDENCE, margin: int = 0
@@ -88,3 +94,18 @@ class YuNet:
             pixels = np.pad(pixels, [(margin, margin)] * 2 + [(0, 0)])
         faces = self._network.faces(pixels, confidence)
         return [face.moved(picture.reduction, -margin) for face in faces]
+
+
+def _reduction_to(area: int, views: Views) -> float:
+    reduction = math.sqrt(views.width * views.height / area)
+    return reduction if reduction >= _WORTHWHILE else 1
+
+
+def _sure(faces: list[Detection]) -> list[Detection]:
+    return [face for face in faces if face.seen >= _SURE]
+
+
+def _has_main_face(faces: list[Detection], seen_in: Picture, views: Views) -> bool:
+    """Whether one is more prominent than any that could have been missed."""
+    least = _SURE * seen_in.reduction
+    return any(prominence(face, views.width, views.height) >= least for face in faces)

@@ -90,7 +90,7 @@ def _stem(step: Step, pixels: NDArray[np.uint8], centre: float, out: Map) -> Non
 @kernel
 def _dense(step: Step, source: Map, out: Map) -> None:
     """It mixes a map of levels as if all its cells belonged to one pixel."""
-    source_at = _at(source, 0, 0), LANES, 1, source.size // LANES
+    source_at = 1, _at(source, 0, 0), LANES, source.size // LANES
     for plane in range(0, len(out), 2):
         simd.mix_levels((*source_at, _mixer(step, plane), _at(out, plane, 0), out.strides[0]))
 
@@ -116,7 +116,7 @@ def _filter(step: Step, source: Map, out: Map) -> None:
                 if cell == FLOAT_CELL:
                     simd.mix_floats((start, cell, pixels, offsets.ctypes.data, len(offsets), *rest))
                 else:
-                    simd.mix_levels((start, source.strides[0], pixels, planes, *rest))
+                    simd.mix_levels((pixels, start, source.strides[0], planes, *rest))
             rows = _at(source, plane, first) if step.kind == FILTER else _at(mixed, plane % 2, 0)
             zeros = np.intp(blank.ctypes.data)
             for y in range(top, bottom):

@@ -170,44 +170,51 @@ def mix_floats(
         _finish(c, [b.load(total) for total in sums], tile, mixer, out, out_plane)
 
 
-@_inlined
-def mix_levels(
+def _mix_levels(
     c: _Code,
+    tile: list[Value],
     source: Value,
     plane: Value,
-    pixels: Value,
     planes: Value,
     mixer: Value,
     out: Value,
     out_plane: Value,
 ) -> None:
-    """The same for levels, four channels a step.
+    """Four channels a step.
 
     Sums of 16 bits are what makes it fast. They may wrap on the way, and are right as long as a
     run's result fits. So each run starts from an origin that cancels its usual result.
     """
-    b, weights = c.b, c.at(mixer, 3, _ROW)
-    with c.loop(0, pixels, _TILE) as first:
-        tile = c.tile(first, pixels)
-        starts = [c.at(source, pixel, LANES) for pixel in tile]
-        totals = c.variables([_INTS(None)] * len(_SUMS))
-        with c.loop(0, planes, RUN) as run:
-            rows = c.at(weights, b.add(b.udiv(run, _I64(RUN)), _I64(1)), _ROW)
-            origin = c.at(c.at(rows, run, 2 * _ROW), -1, _ROW)
-            sums = c.variables([c.load(_SHORTS, origin, half) for _, half in _SUMS])
-            end = c.least(b.add(run, _I64(RUN)), planes)
-            with c.loop(b.mul(run, _I64(2)), b.mul(end, _I64(2))) as four:
-                cell, upper = b.lshr(four, _I64(1)), b.and_(four, _I64(1))
-                offset = b.add(b.mul(cell, plane), b.mul(upper, _I64(4)))
-                row = [c.load(_SHORTS, c.at(rows, four, _ROW), half) for half in range(2)]
-                for pixel, start in enumerate(starts):
-                    levels = c.spread(_INTS, c.at(start, offset, 1))
-                    for total, weight in zip(sums[2 * pixel :], row, strict=False):
-                        b.store(b.add(b.load(total), c.pair_products(levels, weight)), total)
-            for total, part in zip(totals, sums, strict=True):
-                b.store(b.add(b.load(total), c.pair_sums(b.load(part))), total)
-        floats = [b.sitofp(b.load(total), _FLOATS) for total in totals]
-        _finish(c, floats, tile, mixer, out, out_plane)
+    b = c.b
+    starts = [c.at(source, pixel, LANES) for pixel in tile]
+    totals = c.variables([_INTS(None)] * 2 * len(tile))
+    with c.loop(0, planes, RUN) as run:
+        rows = c.at(mixer, b.add(b.udiv(run, _I64(RUN)), _I64(4)), _ROW)  # past this run's origins
+        origins = [c.load(_SHORTS, c.at(rows, run, 2 * _ROW), half - 2) for half in range(2)]
+        sums = c.variables(origins * len(tile))
+        end = c.least(b.add(run, _I64(RUN)), planes)
+        with c.loop(b.mul(run, _I64(2)), b.mul(end, _I64(2))) as four:
+            cell, upper = b.lshr(four, _I64(1)), b.and_(four, _I64(1))
+            offset = b.add(b.mul(cell, plane), b.mul(upper, _I64(4)))
+            row = [c.load(_SHORTS, c.at(rows, four, _ROW), half) for half in range(2)]
+            for pixel, start in enumerate(starts):
+                levels = c.spread(_INTS, c.at(start, offset, 1))
+                for total, weight in zip(sums[2 * pixel :], row, strict=False):
+                    b.store(b.add(b.load(total), c.pair_products(levels, weight)), total)
+        for total, part in zip(totals, sums, strict=True):
+            b.store(b.add(b.load(total), c.pair_sums(b.load(part))), total)
+    floats = [b.sitofp(b.load(total), _FLOATS) for total in totals]
+    _finish(c, floats, tile, mixer, out, out_plane)
+
+
+@_inlined
+def mix_levels(c: _Code, pixels: Value, *rest: Value) -> None:
+    """Whole tiles, then the pixels left over one by one."""
+    tiled = c.b.sub(pixels, c.b.urem(pixels, _I64(_TILE)))
+    with c.loop(0, tiled, _TILE) as first:
+        _mix_levels(c, [c.b.add(first, _I64(n)) for n in range(_TILE)], *rest)
+    with c.loop(tiled, pixels) as pixel:
+        _mix_levels(c, [pixel], *rest)
 
 
 @_inlined
