@@ -61,3 +61,13 @@ def write_folder(folder, photos):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(photo if isinstance(photo, bytes) else file_bytes(photo))
     return folder
+
+
+def swapped():
+    """`both`, with Collins in the middle."""
+    return pasted((768, 256), (hopper(), (0, 0)), (collins(), (256, 0)))
+
+
+def retagged(image):
+    """The file that `write_folder` makes of it, after a program has edited its tags."""
+    return file_bytes(image, comment="five stars")

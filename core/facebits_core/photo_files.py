@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from facebits_core import limits
-from facebits_core.errors import LimitError, PhotoError
+from facebits_core.errors import LimitError, PhotoError, UnreadPhotoError
 
 
 def checked_size(photo: str | os.PathLike[str] | bytes) -> int:
@@ -33,4 +33,4 @@ def reading_photo() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise PhotoError(f"cannot be read: {error.strerror}.") from None
+        raise UnreadPhotoError(f"cannot be read: {error.strerror}.") from None

@@ -46,7 +46,7 @@ class Embedder:
         """The shipped embedder for SFace. Codes of different lengths are unrelated."""
         description, tensors = embedder_file.unpack(DEFAULT_FILE.read_bytes())
         lengths = description["calibrated_bits"]
-        bits = _as_bits(bits)
+        bits = as_bits(bits)
         if not lengths[0] <= bits <= lengths[-1]:
             raise InputError(
                 f"The default embedder has {lengths[0]} to {lengths[-1]:,} bits, not {bits:,}. "
@@ -64,7 +64,7 @@ class Embedder:
         """Learn from unlabelled embeddings of many people; `model` names what made them."""
         if model is not None:
             check_name(model, "model")
-        bits, seed = _as_bits(bits), as_whole(seed, "seed", 0)
+        bits, seed = as_bits(bits), as_whole(seed, "seed", 0)
         table = as_embeddings(embeddings)
         frame = fit_frame(table, bits, seed)
         if model == DEFAULT_MODEL and np.linalg.norm(frame.mean) > _ONE_PERSON_MEAN:
@@ -86,9 +86,9 @@ class Embedder:
             check_name(model, "model")
         table = as_embeddings(embeddings)
         require_people(len(table), len(table))
-        length = None if bits is None else _as_bits(bits)
+        length = None if bits is None else as_bits(bits)
         quantiser = Quantiser.fit(table, scheme, length, quantisation)
-        _as_bits(quantiser.bits)
+        as_bits(quantiser.bits)
         return cls.of(quantiser, table, model=model)
 
     @classmethod
@@ -130,7 +130,7 @@ class Embedder:
                 check_name(model, "its model")
             network = tensors.pop(_NETWORK).tobytes() if _NETWORK in tensors else None
             binariser = _KINDS[kind].from_tensors(tensors)
-            _as_bits(binariser.bits)
+            as_bits(binariser.bits)
             calibration = Calibration.from_numbers(description["calibration"])
             return cls(binariser, calibration, model, network)
         except (KeyError, TypeError):
@@ -205,7 +205,7 @@ class Embedder:
         return table.reshape(-1, self.bits // 8)
 
 
-def _as_bits(bits: object) -> int:
+def as_bits(bits: object) -> int:
     whole = as_whole(bits, "bits", 8)
     if whole % 8:
         raise InputError(f"bits must be a multiple of 8, not {whole:,}.")

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from facebits_indexer.exchange.exporting import export
     from facebits_indexer.gallery import Gallery
     from facebits_indexer.ingest.indexing import index
+    from facebits_indexer.ingest.reembedding import reembed
 
 __all__ = [
     "AsyncClient",
@@ -34,6 +35,7 @@ __all__ = [
     "export",
     "index",
     "load_face_model",
+    "reembed",
 ]
 
 # Loaded on first use, so that a client or `facebits --help` never waits for Numba or OpenCV.
@@ -54,6 +56,7 @@ _HOMES = {
     "export": "facebits_indexer.exchange.exporting",
     "index": "facebits_indexer.ingest.indexing",
     "load_face_model": "facebits_embedder.face_models",
+    "reembed": "facebits_indexer.ingest.reembedding",
 }
 
 

@@ -1,16 +1,17 @@
 """The steps behind those methods of `Gallery` that take several. Arguments come checked."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from facebits_core import inputs
-from facebits_core.errors import InputError
+from facebits_core.errors import InputError, StateError
 from facebits_core.filters import Filter
 from facebits_core.forms import Given
 from facebits_core.keys import Key, KeyChange, KeyLabel
 from facebits_core.results import Added, GalleryInfo, GroupPhoto, Identification
 from facebits_embedder.embedder import Embedder
-from facebits_indexer import coding, enrolment, identification, indexes, writing
+from facebits_indexer import coding, enrolment, identification, indexes, rewriting, writing
 from facebits_indexer.census import census_of
 from facebits_indexer.handle import Handle
 from facebits_indexer.pairs import scale_of
@@ -31,23 +32,24 @@ def create(path: Path, named: Embedder | None, bits: int | None, key: KeyLabel |
         Store(generation, (settings, embedder.to_bytes())).close()
 
 
-def add(handle: Handle, labels: writing.Labels, faces: Given) -> Added:
+def add(handle: Handle, labels: writing.Labels, faces: Given, replace: bool) -> Added:
     encoded = _encode_labelled(handle, labels, faces)
     with handle.writing() as snapshot:
-        protecting = snapshot.generation, handle.keyring, encoded, False
+        protecting = snapshot.generation, handle.keyring, encoded(snapshot), False
         if len(labels.ids) < _WORTH_A_THREAD or handle.threads == 1:
             codes = coding.as_probes(*protecting).codes
-            return writing.add(snapshot, labels, lambda: codes)
+            return writing.add(snapshot, labels, lambda: codes, replace)
         with ThreadPoolExecutor(1) as beside:
             protected = beside.submit(coding.as_probes, *protecting)
-            return writing.add(snapshot, labels, lambda: protected.result().codes)
+            return writing.add(snapshot, labels, lambda: protected.result().codes, replace)
 
 
 def enrol(handle: Handle, labels: writing.Labels, faces: Given, demand: inputs.Demand) -> Added:
     encoded = _encode_labelled(handle, labels, faces)
 
     def newcomers_of(snapshot: Snapshot) -> coding.Probes:
-        return coding.as_probes(snapshot.generation, handle.keyring, encoded, demand.rescores)
+        generation = snapshot.generation
+        return coding.as_probes(generation, handle.keyring, encoded(snapshot), demand.rescores)
 
     # Under the lock, a new census would hold up other writers, and its survey could not be kept.
     snapshot = handle.snapshot()
@@ -56,6 +58,14 @@ def enrol(handle: Handle, labels: writing.Labels, faces: Given, demand: inputs.D
         newcomers = newcomers_of(snapshot)
         enrolment.refuse_duplicates(snapshot, labels, newcomers, demand, handle.threads)
         return writing.add(snapshot, labels, lambda: newcomers.codes)
+
+
+def embedded(handle: Handle, photos: Given) -> Given:
+    """Photos as the embeddings that the gallery would make of them."""
+    generation = handle.generation()
+    checked = photos._replace(rows=inputs.as_photos(photos.rows))
+    embeddings = coding.embed(generation, checked, handle.models, handle.threads)
+    return Given("embeddings", embeddings, generation.embedder.model)
 
 
 def probes(handle: Handle, faces: Given, rescore: bool) -> tuple[Snapshot, coding.Probes]:
@@ -96,7 +106,7 @@ def rotate_key(handle: Handle, new: Key | KeyChange | None) -> None:
     with handle.writing() as snapshot:
         shuffle, label = handle.keyring.rotation(snapshot.generation, new)
         with handle.keyring.changing(snapshot.generation, new if isinstance(new, Key) else None):
-            writing.rotate(handle.folder, snapshot, shuffle, label)
+            rewriting.rotate(handle.folder, snapshot, shuffle, label)
     indexes.renew(handle.snapshot(), handle.threads)
 
 
@@ -119,6 +129,23 @@ def describe(handle: Handle) -> GalleryInfo:
     )
 
 
-def _encode_labelled(handle: Handle, labels: writing.Labels, faces: Given) -> coding.Encoded:
+def _encode_labelled(
+    handle: Handle, labels: writing.Labels, faces: Given
+) -> Callable[[Snapshot], coding.Encoded]:
+    """Encode now, outside the lock. A snapshot gets that, unless it was re-embedded since."""
     inputs.require_count(faces.rows, "faces", len(labels.ids))
-    return coding.encode(handle.generation(), faces, handle.models, handle.threads)
+    first = handle.generation()
+    encoded = coding.encode(first, faces, handle.models, handle.threads)
+
+    def for_snapshot(snapshot: Snapshot) -> coding.Encoded:
+        now = snapshot.generation
+        if now is first or now.store.embedder_bytes() == first.store.embedder_bytes():
+            return encoded
+        if encoded.embeddings is None:
+            raise StateError(
+                f'Gallery "{now.name}" got another embedder during this call, so nothing was '
+                "added. Make the codes with the new one."
+            )
+        return coding.encode(now, faces, handle.models, handle.threads)
+
+    return for_snapshot

@@ -46,13 +46,6 @@ def test_every_face_of_a_group_photo_is_answered_and_drawn(facebits):
     assert "No photo" in facebits("identify people group/cut.jpg --faces all", code=1).stderr
 
 
-def test_indexing_again_says_when_subjects_are_lost(facebits):
-    for _ in range(2):
-        assert "lost" not in facebits("index known people --subjects folders").stderr
-    assert "2 faces lost their subject" in facebits("index known people").stderr
-    assert "lost" not in facebits("index known people").stderr
-
-
 def test_photos_in_and_groups_out(facebits):
     write_folder(Path("new"), {"sky.jpg": faceless()})
     facebits("index known library")

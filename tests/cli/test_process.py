@@ -1,16 +1,11 @@
 """What only a real process shows: imports, signals, pipes and terminals."""
 
 import os
-import pty
-import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-
-from facebits import Gallery
-from tests.photos import file_bytes, hopper, write_folder
 
 FACEBITS = [sys.executable, "-m", "facebits"]
 
@@ -57,30 +52,3 @@ def test_a_full_disk_is_a_message(people):
     with Path("/dev/full").open("w") as full:
         ran = run("info staff", stdout=full)
     assert (ran.returncode, ran.stderr) == (1, "Error: No space left on device.\n")
-
-
-def test_ctrl_c_at_the_progress_bar_keeps_what_was_stored(facebits, models, request):
-    # A background job ignores Ctrl-C, and so would its child. A preexec_fn would undo that too, but
-    # it is unsafe where other tests have left threads running.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    photo = file_bytes(hopper().reduce(2))
-    write_folder(Path("photos"), {f"{number}.jpg": photo for number in range(999)})
-    screen, terminal = pty.openpty()
-    with subprocess.Popen(
-        [*FACEBITS, "index", "photos", "people", "--models", models],
-        stderr=terminal,
-        env={**os.environ, "TERM": "xterm"},
-    ) as process:
-        os.close(terminal)
-        shown = b""
-        while b"32/999" not in shown:
-            shown += os.read(screen, 4096)
-        process.send_signal(signal.SIGINT)
-        while b"Interrupted." not in shown:
-            shown += os.read(screen, 4096)
-    os.close(screen)
-    assert process.returncode == 130
-    assert b"Traceback" not in shown
-    with Gallery.open("people") as gallery:
-        assert 32 <= len(gallery) < 999

@@ -15,7 +15,7 @@ from facebits_embedder.face_models import NO_FACE
 from facebits_embedder.parallel import map_ahead
 from facebits_indexer.ingest.array_files import is_array_file
 from facebits_indexer.ingest.photo_files import PhotoFile
-from facebits_indexer.ingest.photo_ids import face_id
+from facebits_indexer.ledger.naming import face_id
 
 
 def identify_groups(

@@ -1,18 +1,21 @@
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from facebits.commands import options
-from facebits.commands.output import count, print_json, print_line, say
+from facebits.commands.output import count, print_json, print_line, say, watched
 
 if TYPE_CHECKING:
     from facebits_core.keys import Key
-    from facebits_indexer.ingest.adding import Tally
     from facebits_indexer.ingest.photos import Faces
+    from facebits_indexer.ingest.tally import Tally
     from facebits_indexer.places import Place
+
+_COUNTS = ("new", "replaced", "removed", "relabelled", "unchanged")
 
 
 @click.command()
@@ -20,6 +23,10 @@ if TYPE_CHECKING:
 @options.gallery
 @options.subjects
 @options.faces
+@click.option("--prune", is_flag=True, help="Remove the faces of photos that have left SOURCE.")
+@click.option("--retry", is_flag=True, help="Read again the photos that failed or gave no face.")
+@click.option("--again", is_flag=True, help="Read every photo again. Removed faces come back.")
+@click.option("--verbose", "-v", is_flag=True, help="List every file that is no photo.")
 @click.option(
     "--embedder",
     metavar="default|FILE",
@@ -38,6 +45,10 @@ def index(
     gallery_path: Place,
     subjects: str | None,
     faces: Faces | None,
+    prune: bool,
+    retry: bool,
+    again: bool,
+    verbose: bool,
     embedder: str | None,
     fit: bool,
     bits: int | None,
@@ -50,63 +61,53 @@ def index(
 ) -> None:
     """Add faces to a gallery, creating it if need be.
 
-    SOURCE is a folder of photos, one photo, or a .npy or .npz file of embeddings or codes.
-    A bad photo or row is listed and skipped. An id that the gallery holds is replaced.
-    For an array file, --model says which face model made its embeddings.
+    SOURCE is a folder of photos, one photo, a manifest (a table with the columns path and subject),
+    or a file of embeddings or codes, for which --model says what made them. A bad photo or row is
+    listed and skipped. Run again, it does only what is new or changed.
     """
     from facebits.commands.model_choice import ModelChoice
     from facebits.commands.reading import Reading
-    from facebits_indexer.ingest.adding import Tally, add_batches
+    from facebits_core.progress import watching
+    from facebits_indexer.ingest import indexing
     from facebits_indexer.ingest.array_files import is_array_file
-    from facebits_indexer.ingest.batches import Source
     from facebits_indexer.ingest.destination import Destination
+    from facebits_indexer.ingest.planning import Wishes
+    from facebits_indexer.ingest.tally import Tally
 
     if fit and embedder:
         raise click.UsageError("Give --embedder or --fit, not both.")
-    if is_array_file(source_path) and (subjects or faces):
-        raise click.UsageError(
-            "--subjects and --faces are for photos. A .npz file brings its own array of subjects."
-        )
-    reading, tally = Reading(), Tally()
-    choice = ModelChoice(model, alignment, models)
-    with Destination(gallery_path, key, threads, embedder, fit, bits) as destination:
-        source: Source = (
-            choice.array_source(source_path)
-            if is_array_file(source_path)
-            else reading.photo_source(
-                source_path, lambda: choice.load(destination.embedder), threads, subjects, faces
-            )
-        )
+    wishes = Wishes(subjects is not None, faces, prune, retry, again)
+    if fault := indexing.misuse(source_path, wishes):
+        raise click.UsageError(fault)
+    reading, choice = Reading(), ModelChoice(model, alignment, models)
+    tally, are_rows = Tally(listener=reading.show), is_array_file(source_path)
+    with Destination(gallery_path, key, threads, embedder, fit, bits) as target:
         try:
-            with reading.batches(source) as batches:
-                gallery, unread = destination.prepare(source, batches)
-                add_batches(gallery, source, unread, tally)
+            with watched() as listener, watching(listener):
+                if are_rows:
+                    indexing.index_rows(choice.array_source(source_path, threads), target, tally)
+                else:
+                    plan = indexing.plan_photos(source_path, target.gallery, wishes, tally, verbose)
+                    load_model = partial(choice.load, target.embedder)
+                    indexing.index_photos(plan, target, load_model, threads, tally, bool(model))
         except BaseException:
             if stored := tally.new + tally.replaced:
-                say(f"Stopped after storing {count(stored, 'face')}. Running it again is safe.")
+                say(f"Stopped after storing {count(stored, 'face')}. Run it again to carry on.")
             raise
+        held = len(target.gallery or ())
+        reading.faces = sum(getattr(tally, name) for name in _COUNTS)
         reading.require_faces()
-        _report(tally, reading.skipped, len(gallery), gallery_path, as_json)
+    if as_json:
+        counts = {name: getattr(tally, name) for name in _COUNTS}
+        print_json([{**counts, "skipped": reading.skipped, "faces": held}])
+    else:
+        unit = "row" if are_rows else "photo"
+        print_line(f"{_summary(tally, unit)} {gallery_path} holds {count(held, 'face')}.")
     reading.finish()
 
 
-def _report(tally: Tally, skipped: int, faces: int, gallery_path: Place, as_json: bool) -> None:
-    if tally.lengthened:
-        say(
-            f"Note: {count(tally.lengthened, 'id')} got the source folder in front, "
-            "because faces from elsewhere have the same relative path."
-        )
-    if tally.unlabelled:
-        say(
-            f"Note: {count(tally.unlabelled, 'face')} lost their subject. "
-            "To name them after their folders, index them again with --subjects folders."
-        )
-    if as_json:
-        changes = {"new": tally.new, "replaced": tally.replaced, "removed": tally.removed}
-        print_json([{**changes, "skipped": skipped, "faces": faces}])
-        return
-    removed = f", removed {tally.removed:,} that the photos no longer give" if tally.removed else ""
-    print_line(
-        f"Added {count(tally.new, 'face')} and replaced {tally.replaced:,}{removed}. "
-        f"{gallery_path} holds {count(faces, 'face')}."
-    )
+def _summary(tally: Tally, unit: str) -> str:
+    others = {"relabelled": tally.relabelled, "removed": tally.removed}
+    more = "".join(f", {verb} {faces:,}" for verb, faces in others.items() if faces)
+    rest = f" Left {count(tally.unchanged, unit)} unchanged." if tally.unchanged else ""
+    return f"Added {count(tally.new, 'face')} and replaced {tally.replaced:,}{more}.{rest}"

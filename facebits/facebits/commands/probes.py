@@ -12,8 +12,9 @@ from facebits_indexer.gallery import Gallery
 from facebits_indexer.ingest.adding import require_compatible
 from facebits_indexer.ingest.array_files import ArraySource, is_array_file
 from facebits_indexer.ingest.batches import Source, as_argument
-from facebits_indexer.ingest.photo_files import PhotoFile, as_text
+from facebits_indexer.ingest.photo_files import PhotoFile
 from facebits_indexer.ingest.photos import PhotoSource
+from facebits_indexer.ledger.naming import as_text
 
 
 class Probes(NamedTuple):
@@ -34,7 +35,7 @@ class ProbeReading(Reading):
             return
         for source in self._sources(list(map(Path, given))):
             with self.batches(source) as batches:
-                yield from (Probes(b.ids, as_argument(source, b.values)) for b in batches if b.ids)
+                yield from (Probes([*b.ids], as_argument(source, b.values)) for b in batches if b.ids)
         self.require_faces()
 
     def photos(self, paths: list[Path], alone: bool) -> list[PhotoFile]:

@@ -1,6 +1,6 @@
 """Reading sources of faces, with progress and with remarks shown as they come."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from facebits.commands.output import Exit, count, progress, say
 from facebits_core.errors import InputError
 from facebits_embedder.face_models import FaceModel
 from facebits_indexer.ingest.batches import Batch, Remark, Source
+from facebits_indexer.ingest.listing import no_photos, no_subfolders
 from facebits_indexer.ingest.photo_files import PhotoFile, find_photos
 from facebits_indexer.ingest.photos import Faces, PhotoSource
 
@@ -23,9 +24,9 @@ class Reading:
 
     def photo_files(self, path: Path) -> list[PhotoFile]:
         photos, remarks = find_photos(path)
-        self._show(remarks)
+        self.show(*remarks)
         if not photos:
-            raise InputError(f"{path}: there are no photos in this folder or below it.")
+            raise no_photos(path)
         return photos
 
     def photo_source(
@@ -38,10 +39,7 @@ class Reading:
     ) -> PhotoSource:
         photos = self.photo_files(path)
         if subjects and not any("/" in photo.path for photo in photos):
-            raise InputError(
-                f"{path} has no subfolders with photos, so --subjects folders finds no subject. "
-                "Give the folder that holds one folder a person."
-            )
+            raise no_subfolders(path)
         return PhotoSource(
             str(path), photos, load_model(), threads, folder_subjects=bool(subjects), faces=faces
         )
@@ -50,7 +48,7 @@ class Reading:
     def batches(self, source: Source) -> Iterator[Iterator[Batch]]:
         def reported() -> Iterator[Batch]:
             for batch in source.batches():
-                self._show(batch.remarks)
+                self.show(*batch.remarks)
                 self.faces += len(batch.ids)
                 yield batch
                 advance(batch.items)
@@ -71,7 +69,7 @@ class Reading:
             say(f"Skipped {count(self.skipped, 'item')}, listed above.")
             click.get_current_context().exit(Exit.PARTLY_DONE)
 
-    def _show(self, remarks: Iterable[Remark]) -> None:
+    def show(self, *remarks: Remark) -> None:
         for remark in remarks:
             if remark.skipped:
                 self.skip(f"{remark.item}: {remark.reason}")

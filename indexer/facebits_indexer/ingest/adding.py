@@ -1,33 +1,35 @@
-"""Adding a source's batches to a gallery, each as one commit."""
+"""Checking a source against a gallery, and adding the faces that `embed` saved of photos."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from facebits_core.arrays import Embeddings
 from facebits_core.errors import InputError
+from facebits_core.results import Origin
 from facebits_indexer.gallery import Gallery
-from facebits_indexer.ingest.batches import Batch, Source
-from facebits_indexer.ingest.photo_ids import PhotoIds
+from facebits_indexer.ingest.batches import Batch, Source, stamp_of
+from facebits_indexer.ingest.photo_ids import Change, Sighting, recognise, store, stored_faces
+from facebits_indexer.ingest.tally import Tally
+from facebits_indexer.ledger.naming import photo_key, split_id
 
-_COMPARED_ROWS = 64
 
-
-@dataclass(slots=True)
-class Tally:
-    """What has been committed so far; it stays true if the run breaks off."""
-
-    new: int = 0
-    replaced: int = 0
-    removed: int = 0  # faces that a photo indexed again no longer gives
-    lengthened: int = 0  # ids that got their source in front
-    unlabelled: int = 0  # photos' faces that had a subject, and were replaced by ones without
+class _Row(NamedTuple):
+    id: str
+    embedding: Embeddings
+    origin: Origin
+    subject: str | None
+    metadata: dict[str, Any] | None
 
 
 def require_compatible(source: Source, gallery: Gallery, *, vouched: bool = False) -> None:
     """Refuse what another model made. `vouched`: the user named the gallery's embedder for it."""
     embedder, name = gallery.embedder, f'gallery "{gallery.path}"'
     made_for = embedder.model or "an unnamed model"
+    if stamp := stamp_of(source):
+        stamp.require_same(source.name, gallery)
     if source.holds_codes:
         if 8 * source.columns != embedder.bits:
             raise InputError(
@@ -47,49 +49,43 @@ def require_compatible(source: Source, gallery: Gallery, *, vouched: bool = Fals
     if not (source.holds_codes or source.model or vouched or gallery.info().takes_embeddings):
         raise InputError(
             f"{source.name} does not say which face model made it, and width cannot tell. If it "
-            f'was {made_for}, as for {name}, save it with np.savez(..., model="{made_for}").'
+            f'was {made_for}, as for {name}, save it with np.savez(..., model="{made_for}"), '
+            "or in a table with a column face_model."
         )
 
 
-def add_batches(gallery: Gallery, source: Source, batches: Iterable[Batch], tally: Tally) -> None:
-    photo_ids = PhotoIds(gallery)
+def add_photo_rows(gallery: Gallery, batches: Iterable[Batch], tally: Tally) -> None:
+    """Rows with embeddings and origins. Those of one photo take the place of its stored faces."""
+    model, seen = gallery.embedder.model, set[int]()
+    for photos in _by_photo(batches):
+        stored = stored_faces(gallery, photos.keys() - seen)  # the others' are from this file
+        seen.update(photos)
+        changes = []
+        for key, rows in photos.items():
+            source, path, _ = rows[0].origin
+            earlier, faces = stored.get(key, []), []
+            matches = recognise(gallery, np.array([row.embedding for row in rows]), earlier)
+            for row, match in zip(rows, matches, strict=True):
+                _, number = split_id(row.id, *row.origin[:2]) or ("", 1)
+                face = Sighting.of(row.embedding, row.origin.box, number, match)
+                face.subject = row.subject or face.subject
+                face.metadata = (face.metadata or {}) | (row.metadata or {})
+                faces.append(face)
+            chosen = None if split_id(rows[0].id, source, path) else rows[0].id
+            changes.append(Change(source, path, faces, earlier, chosen))
+        store(gallery, model, changes, tally)
+
+
+def _by_photo(batches: Iterable[Batch]) -> Iterator[dict[int, list[_Row]]]:
+    """A batch's last photo waits for the next batch, which may hold more of its faces."""
+    waiting: list[_Row] = []
     for batch in batches:
-        if not batch.ids:
-            continue
-        if source.numbered and not tally.new + tally.replaced:
-            _require_same_file(gallery, source, batch)
-        ids = photo_ids.settle(batch.ids, batch.origins) if batch.origins else batch.ids
-        unlabelled = _losing_subjects(gallery, ids, batch.subjects) if batch.origins else 0
-        added = gallery.add(
-            ids,
-            codes=batch.codes(gallery.embedder),
-            subjects=batch.subjects,
-            origins=batch.origins,
-        )
-        tally.new += added.new
-        tally.replaced += added.replaced
-        tally.unlabelled += unlabelled
-        tally.lengthened = photo_ids.lengthened
-    if left_over := photo_ids.left_over():
-        tally.removed = gallery.remove(left_over)
-
-
-def _losing_subjects(gallery: Gallery, ids: list[str], subjects: list[str | None] | None) -> int:
-    bare = [name for row, name in enumerate(ids) if not (subjects and subjects[row])]
-    stored = gallery.faces([name for name in bare if name in gallery])
-    return sum(face.subject is not None for face in stored)
-
-
-def _require_same_file(gallery: Gallery, source: Source, first: Batch) -> None:
-    """Two files called faces.npy number their rows alike, and one must not replace the other."""
-    sample = range(0, len(first.ids), 1 + len(first.ids) // _COMPARED_ROWS)
-    rows = [row for row in sample if first.ids[row] in gallery]
-    if not rows:
-        return
-    stored = gallery.codes([first.ids[row] for row in rows])
-    distances = np.bitwise_count(stored ^ first.codes(gallery.embedder)[rows]).sum(axis=1)
-    if distances.max() > gallery.embedder.bits // 16:  # rounding alone flips a bit or two
-        raise InputError(
-            f'{source.name} has no ids, and gallery "{gallery.path}" holds other faces from a file '
-            "of that name. Rename the file, or save it as .npz with an array of ids."
-        )
+        photos: dict[int, list[_Row]] = {}
+        blank = [None] * len(batch.ids)
+        labels = batch.origins or [], batch.subjects or blank, batch.metadata or blank
+        for row in chain(waiting, map(_Row, batch.ids, batch.values, *labels)):
+            photos.setdefault(photo_key(*row.origin[:2], row.id), []).append(row)
+        waiting = photos.popitem()[1] if photos else []
+        yield photos
+    for row in waiting[:1]:
+        yield {photo_key(*row.origin[:2], row.id): waiting}

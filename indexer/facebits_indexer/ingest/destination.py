@@ -1,6 +1,7 @@
 """The gallery that a bulk run fills: opened, or created with the embedder that the user chose."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from facebits_indexer.ingest.batches import Batch, Source, stamp_of
 from facebits_indexer.places import Place
 
 _DEFAULT_BITS = 1024
-_FITTING_SAMPLE = 100_000  # embeddings, spread over the whole source
+FITTING_SAMPLE = 100_000  # embeddings, spread over the whole source
 
 
 class Destination:
@@ -79,6 +80,8 @@ class Destination:
                 threads=self._threads,
             )
             self._created = True
+        elif self._fit and not _may_be_fitted_on(source, self._gallery.embedder):
+            raise self._has_an_embedder(self._gallery.embedder)
         require_compatible(source, self._gallery, vouched=self._embedder is not None)
         return self._gallery, batches
 
@@ -101,7 +104,7 @@ class Destination:
         return embedder
 
     def _fitted(self, source: Source, batches: Iterable[Batch]) -> Embedder:
-        step = -(-source.items // _FITTING_SAMPLE)
+        step = -(-source.items // FITTING_SAMPLE)
         batches = source.batches() if isinstance(source, ArraySource) else batches
         sample = np.concatenate([batch.values[::step].copy() for batch in batches])
         if not len(sample):
@@ -133,11 +136,24 @@ class Destination:
     def _require_same_embedder(self, own: Embedder) -> None:
         named = self._named(own.bits)
         other = named is not None and named.to_bytes() != own.to_bytes()
-        if other or self._fit or self._bits_or(own.bits) != own.bits:
-            raise InputError(
-                f'Gallery "{self._place}" exists and keeps its own embedder, of {own.bits:,} bits. '
-                "Leave out --embedder, --fit and --bits, or index into a new gallery."
-            )
+        if other or self._bits_or(own.bits) != own.bits:
+            raise self._has_an_embedder(own)
+
+    def _has_an_embedder(self, own: Embedder) -> InputError:
+        return InputError(
+            f'Gallery "{self._place}" exists and keeps its own embedder, of {own.bits:,} bits. '
+            "Leave out --embedder, --fit and --bits, or index into a new gallery. If it was made "
+            "from photos, `facebits reembed` gives it another."
+        )
 
     def _bits_or(self, default: int) -> int:
         return default if self._bits is None else self._bits
+
+
+def _may_be_fitted_on(source: Source, embedder: Embedder) -> bool:
+    """Then --fit is taken for the same command run again, which must carry on."""
+    if source.model is None or source.model != embedder.model:
+        return False
+    with suppress(InputError):  # the default embedder comes in only some lengths
+        return embedder.to_bytes() != Embedder.default(embedder.bits).to_bytes()
+    return True

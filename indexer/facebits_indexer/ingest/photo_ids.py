@@ -1,64 +1,196 @@
-"""The ids of photos' faces, in a gallery that several sources feed."""
+"""Storing photos' faces, in a gallery that several sources and writers feed."""
 
-from collections import defaultdict
-from itertools import count, takewhile
-from pathlib import PurePath
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import Any, NamedTuple, Self
 
-from facebits_core.results import Origin
+import numpy as np
 
-if TYPE_CHECKING:  # embedding alone should not wait for the search kernels to load
-    from facebits_indexer.gallery import Gallery
+from facebits_core.arrays import Codes, Embeddings
+from facebits_core.errors import ExistsError
+from facebits_core.filters import Filter
+from facebits_core.forms import Embedded
+from facebits_core.results import Box, Face, Origin
+from facebits_embedder.embedder import Embedder
+from facebits_indexer.gallery import Gallery
+from facebits_indexer.ingest.batches import Remark
+from facebits_indexer.ingest.tally import Tally
+from facebits_indexer.ledger.naming import face_id, photo_key, split_id, stems
+
+_STRANGERS_MATCHED = 1e-4  # the share of other people who would be taken for a photo's old face
 
 
-def face_id(photo_id: str, number: int) -> str:
-    return photo_id if number <= 1 else f"{photo_id}#{number}"
+@dataclass(slots=True)
+class Sighting:
+    """A face as it was just read."""
+
+    embedding: Embeddings
+    box: Box
+    number: int  # in its photo, which its id ends in unless that is taken
+    before: Face | None = None  # the stored face that it is, whose id it keeps
+    subject: str | None = None
+    metadata: dict[str, Any] | None = None
+    id: str = ""  # set as it is stored, and `number` with it
+
+    @classmethod
+    def of(cls, embedding: Embeddings, box: Box, number: int, before: Face | None) -> Self:
+        if before is None:
+            return cls(embedding, box, number)
+        return cls(embedding, box, number, before, before.subject, before.metadata)
 
 
-def long_id(source: str, name: str) -> str:
-    return f"{PurePath(source).as_posix().rstrip('/')}/{name}"
+class Change(NamedTuple):
+    """What one photo gives now, in place of what is stored of it."""
+
+    source: str
+    path: str
+    faces: list[Sighting]
+    stored: list[Face]
+    id: str | None = None  # of its one face, if the user chose it
 
 
-class PhotoIds:
-    """Keeps one run from replacing or removing any face but those of its own photos."""
+def stored_faces(gallery: Gallery, keys: Iterable[int]) -> dict[int, list[Face]]:
+    """By their photo's key, for the photos that have any."""
+    found: dict[int, list[Face]] = {}
+    if len(wanted := np.fromiter(keys, np.uint64)):
+        for face in gallery.ledger.faces(wanted):
+            source, path, _ = origin_of(face)
+            found.setdefault(photo_key(source, path, face.id), []).append(face)
+    return found
 
-    def __init__(self, gallery: "Gallery") -> None:
-        self.lengthened = 0
-        self._gallery = gallery
-        self._settled: set[str] = set()
-        self._revisited: dict[str, Origin] = {}  # by their main face's id, photos stored before
 
-    def settle(self, ids: list[str], origins: list[Origin]) -> list[str]:
-        """Put the source in front of a photo's ids where any of them is another face's."""
-        rows_by_photo: dict[tuple[str, str], list[int]] = defaultdict(list)
-        for row, origin in enumerate(origins):
-            rows_by_photo[origin.source, origin.path].append(row)
-        settled = list(ids)
-        for (source, path), rows in rows_by_photo.items():
-            origin = origins[rows[0]]
-            long_ids = [long_id(source, ids[row]) for row in rows]
-            # A long id is kept even once the short one is free, or the photo would be there twice.
-            if any(name in self._gallery for name in long_ids) or any(
-                ids[row] in self._gallery and not self._is_of(origin, ids[row]) for row in rows
-            ):
-                for row, name in zip(rows, long_ids, strict=True):
-                    settled[row] = name
-                self.lengthened += len(rows)
-                path = long_id(source, path)
-            if face_id(path, 2) in self._gallery:
-                self._revisited[path] = origin
-        self._settled.update(settled)
-        return settled
+def origin_of(face: Face) -> Origin:
+    assert face.origin is not None  # it was found by its origin
+    return face.origin
 
-    def left_over(self) -> list[str]:
-        """Faces that these photos gave in an earlier run, and no longer give."""
-        return [
-            name
-            for path, origin in self._revisited.items()
-            for name in takewhile(self._gallery.__contains__, (face_id(path, n) for n in count(2)))
-            if name not in self._settled and self._is_of(origin, name)
-        ]
 
-    def _is_of(self, photo: Origin, stored_id: str) -> bool:
-        stored = self._gallery.faces([stored_id])[0].origin
-        return stored is not None and (stored.source, stored.path) == (photo.source, photo.path)
+def number_of(id_: str, source: str, path: str) -> int:
+    return (split_id(id_, source, path) or ("", 1))[1]
+
+
+def recognise(gallery: Gallery, embeddings: Embeddings, stored: list[Face]) -> list[Face | None]:
+    """The stored face that each embedding shows, if any."""
+    if not (stored and len(embeddings)):
+        return [None] * len(embeddings)
+    embedder, old = gallery.embedder, gallery.codes([face.id for face in stored])
+    places = pair_up(embedder, embedder.encode(embeddings), old)
+    return [None if place is None else stored[place] for place in places]
+
+
+def pair_up(embedder: Embedder, codes: Codes, others: Codes) -> list[int | None]:
+    """Which of the others shows each code's person, if any. The nearest pairs are joined first."""
+    distances = np.array([np.bitwise_count(others ^ code).sum(axis=1) for code in codes])
+    radius = embedder.calibration.hamming.distance_for(_STRANGERS_MATCHED, embedder.bits)
+    near = np.argwhere(distances <= max(radius, embedder.bits // 16))
+    places: list[int | None] = [None] * len(codes)
+    for row, column in near[distances[tuple(near.T)].argsort(kind="stable")].tolist():
+        if places[row] is None and column not in places:
+            places[row] = column
+    return places
+
+
+def store(gallery: Gallery, model: str | None, changes: list[Change], tally: Tally) -> None:
+    """New ids go in first and old faces out last, so that a kill in between loses nothing."""
+    changes = list(map(_as_first_stored, changes))
+    held = {face.id for change in changes for face in change.stored}
+    held |= {change.id for change in changes if change.id}
+    faces = [(change, face) for change in changes for face in change.faces]
+
+    def add(replace: bool) -> None:
+        chosen = [(change, face) for change, face in faces if (face.id in held) == replace]
+        if not chosen:
+            return
+        embeddings = np.array([face.embedding for _, face in chosen])
+        added = gallery.add(
+            [face.id for _, face in chosen],
+            embeddings=embeddings if model is None else Embedded(embeddings, model),
+            subjects=[face.subject for _, face in chosen],
+            metadata=[face.metadata or None for _, face in chosen],
+            origins=[Origin(change.source, change.path, face.box) for change, face in chosen],
+            replace=replace,
+        )
+        tally.new += added.new
+        tally.replaced += added.replaced
+
+    while True:
+        lengthened = _name(gallery, changes)
+        try:
+            add(replace=False)
+            break
+        except ExistsError:
+            continue  # another writer took an id meanwhile
+    add(replace=True)
+    tally.lengthened += lengthened
+    if left_over := {face.id for change in changes for face in change.stored} - {
+        face.id for _, face in faces
+    }:
+        tally.removed += gallery.remove(left_over)
+    for change in changes:
+        tally.remark(*_losses(change))
+
+
+def known_ids(gallery: Gallery, ids: list[str]) -> set[str]:
+    return set(gallery.ids(among=Filter(ids=ids))) if ids else set()
+
+
+def _as_first_stored(change: Change) -> Change:
+    """A photo that another source holds too keeps the source and path that its ids are made of."""
+    if change.id or not change.stored:
+        return change
+    source, path, _ = origin_of(change.stored[0])
+    return change._replace(source=source, path=path)
+
+
+def _name(gallery: Gallery, changes: list[Change]) -> int:
+    """Give every face its id, and count those that got the source in front."""
+    wishes = [
+        face_id(stem, face.number)
+        for change in changes
+        for stem in stems(change.source, change.path)
+        for face in change.faces
+        if not (change.id or face.before)
+    ]
+    free = set(wishes) - known_ids(gallery, wishes)
+    asked, given = set(wishes), {change.id for change in changes if change.id}
+
+    def is_free(id_: str) -> bool:
+        return id_ not in given and (id_ in free if id_ in asked else id_ not in gallery)
+
+    lengthened = 0
+    for change in changes:
+        if change.id:
+            for face in change.faces:
+                face.id, face.number = change.id, 1
+            continue
+        stem, long = stems(change.source, change.path)
+        if change.stored:
+            stem, _ = split_id(change.stored[0].id, change.source, change.path) or (stem, 1)
+        elif not all(is_free(face_id(stem, face.number)) for face in change.faces):
+            stem, lengthened = long, lengthened + len(change.faces)
+        vacated = {face.id for face in change.stored} - _kept_ids(change)
+        for face in change.faces:
+            ids = (face_id(stem, number) for number in chain([face.number], count(1)))
+            face.id = (
+                face.before.id
+                if face.before
+                else next(id_ for id_ in ids if id_ in vacated or is_free(id_))
+            )
+            face.number = number_of(face.id, change.source, change.path)
+            vacated.discard(face.id)
+            given.add(face.id)
+    return lengthened
+
+
+def _kept_ids(change: Change) -> set[str]:
+    return {face.before.id for face in change.faces if face.before}
+
+
+def _losses(change: Change) -> Iterator[Remark]:
+    kept, labels = _kept_ids(change), [(face.subject, face.metadata or {}) for face in change.faces]
+    for face in change.stored:
+        had = face.subject, face.metadata
+        if face.id not in kept and any(had) and had not in labels:
+            lost = f"subject {face.subject!r}" if face.subject else "metadata"
+            reason = f"its photo no longer shows this face, which went with its {lost}."
+            yield Remark(face.id, reason, skipped=False)

@@ -11,12 +11,12 @@ from facebits_core.inputs import check_name
 from facebits_core.results import Origin
 from facebits_embedder.face_models import NO_FACE, FaceModel, PhotoFaces, embed_photos
 from facebits_indexer.ingest.batches import Batch, Remark
-from facebits_indexer.ingest.photo_files import PhotoFile
-from facebits_indexer.ingest.photo_ids import face_id, long_id
+from facebits_indexer.ingest.photo_files import PhotoFile, folder_subject
+from facebits_indexer.ledger.naming import face_id, stems
 
 Faces: TypeAlias = Literal["main", "all"]
 
-_PHOTOS_A_BATCH = 32  # a commit costs nothing beside them, and an interruption loses little
+_PHOTOS_A_BATCH = 32
 
 
 class PhotoSource:
@@ -55,8 +55,7 @@ class PhotoSource:
             yield self._batch(chunk)
 
     def _subject(self, photo: PhotoFile) -> str | None:
-        folder, slash, _ = photo.path.partition("/")
-        return folder if self._folder_subjects and slash else None
+        return folder_subject(photo.path) if self._folder_subjects else None
 
     def _gives_all(self, photo: PhotoFile) -> bool:
         return self._faces == "all" if self._faces else self._subject(photo) is None
@@ -78,35 +77,43 @@ class PhotoSource:
             try:
                 if isinstance(faces, InputError):
                     raise faces
-                longest_id = face_id(long_id(photo.source, photo.path), len(faces.boxes) + 1)
-                check_name(longest_id, "its full path")
+                check_path(photo.source, photo.inside, len(faces.boxes))
             except InputError as error:
                 remarks.append(Remark(str(photo.file), str(error)))
                 continue
-            remarks += self._remarks(photo, faces)
+            labelled = self._subject(photo) is not None
+            main_matters = labelled or not self._gives_all(photo)
+            wants_subject = self._folder_subjects and not labelled
+            remarks += remarks_on(str(photo.file), faces, main_matters, wants_subject)
             embeddings.append(faces.embeddings)
             for number, box in enumerate(faces.boxes, 1):
                 ids.append(face_id(photo.path, number))
                 subjects.append(
                     self._subject(photo) if number == 1 and faces.has_main_face else None
                 )
-                origins.append(Origin(photo.source, photo.path, box))
+                origins.append(Origin(photo.source, photo.inside, box))
         return Batch(len(chunk), ids, np.concatenate(embeddings), subjects, origins, remarks)
 
-    def _remarks(self, photo: PhotoFile, faces: PhotoFaces) -> Iterator[Remark]:
-        item, labelled = str(photo.file), self._subject(photo) is not None
-        main_face_matters = labelled or not self._gives_all(photo)
-        # A landscape or a blurred passer-by is no fault in a holiday photo; in an enrolment it is.
-        for poor in faces.turned_away:
-            yield Remark(item, poor.describe(), skipped=main_face_matters and poor.main)
-        if not faces.boxes and not faces.turned_away:
-            yield Remark(item, NO_FACE, skipped=main_face_matters)
-        elif faces.has_main_face and faces.doubtful and main_face_matters:
-            x, y, width, height = faces.boxes[0]
-            reason = (
-                f"its main face is in doubt. The one of {width} x {height} pixels at ({x}, {y}) "
-                "was taken; crop the photo if that is wrong."
-            )
-            yield Remark(item, reason, skipped=False)
-        if faces.boxes and self._folder_subjects and not labelled:
-            yield Remark(item, "in no subfolder, so it has no subject.", skipped=False)
+
+def check_path(source: str, path: str, faces: int) -> None:
+    """Whether the longest id that the photo's faces may get is within the limit."""
+    check_name(face_id(max(stems(source, path), key=len), faces + 1), "its full path")
+
+
+def remarks_on(
+    item: str, faces: PhotoFaces, main_matters: bool, wants_subject: bool
+) -> Iterator[Remark]:
+    # A landscape or a blurred passer-by is no fault in a holiday photo; in an enrolment it is.
+    for poor in faces.turned_away:
+        yield Remark(item, poor.describe(), skipped=main_matters and poor.main)
+    if not faces.boxes and not faces.turned_away:
+        yield Remark(item, NO_FACE, skipped=main_matters)
+    elif faces.has_main_face and faces.doubtful and main_matters:
+        x, y, width, height = faces.boxes[0]
+        reason = (
+            f"its main face is in doubt. The one of {width} x {height} pixels at ({x}, {y}) "
+            "was taken; crop the photo if that is wrong."
+        )
+        yield Remark(item, reason, skipped=False)
+    if faces.boxes and wants_subject:
+        yield Remark(item, "in no subfolder, so it has no subject.", skipped=False)
