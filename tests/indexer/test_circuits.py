@@ -18,7 +18,7 @@ DEPTH = 11
 
 
 def every_circuit(total, start, planes, picks, weight, live, out, least, square):
-    add_planes(total, 0, start, 0, planes, 0, picks, 0, len(picks) // BATCH, DEPTH, 0)
+    add_planes(total, 0, start, 0, planes, 0, picks, 0, len(picks) // BATCH, DEPTH, 0, 0, 0)
     transpose(square, 0)
     return compare(weight, 0, total, 0, live, 0, out, 0, DEPTH, least)
 

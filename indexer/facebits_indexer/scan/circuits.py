@@ -10,7 +10,7 @@ from typing import Any
 from numba.core import types
 
 from facebits_embedder.compiled import intrinsic
-from facebits_indexer.scan.vectors import I8, I64, Value, Vectors
+from facebits_indexer.scan.vectors import I8, I64, WORDS, Value, Vectors
 
 BATCH = 16  # planes added in one turn of the inner loop
 _LOW = 4  # the bits of a sum that a batch changes directly
@@ -33,24 +33,36 @@ def add_planes(
     batches: Any,
     depth: Any,
     ahead: Any,
+    fetch_at: Any,
+    pace: Any,
 ) -> Any:
     """Set the number `total` to the number `start` plus the planes at the byte offsets `picks`.
 
-    Unless `ahead` is 0, the same planes that many words further on are prefetched.
+    With each batch it prefetches `pace` planes, an even number, of the block `ahead` words further
+    on. Their offsets are in `picks` from `fetch_at`.
     """
     i = types.intp
 
     def generate(context: Any, b: Any, signature: Any, args: Any) -> None:
         v = Vectors(context, b, signature, args)
-        picks, (batches, depth, ahead) = v.pointer(6), args[8:]
+        picks, (batches, depth, ahead, fetch_at, pace) = v.pointer(6), args[8:]
+        later = b.bitcast(b.gep(v.pointer(4), [ahead]), I8.as_pointer())
+        next_fetch = v.variable(b.gep(picks, [b.sub(fetch_at, args[7])]))
+
+        def fetch() -> None:
+            with v.loop(b.udiv(pace, I64(WORDS // v.width))):
+                at = b.load(next_fetch)
+                v.prefetch(b.gep(later, [b.zext(b.load(at), I64)]))
+                b.store(b.gep(at, [I64(1)]), next_fetch)
+
         with v.parts(*map(v.pointer, (0, 2, 4))) as (total, start, planes):
             low = [v.variable(v.load(start, bit)) for bit in range(_LOW)]
             high = [v.variable(v.zero) for _ in range(_HIGH)]
-            with b.if_else(b.icmp_signed("==", ahead, I64(0))) as (plain, prefetching):
+            with b.if_else(b.icmp_signed("==", pace, I64(0))) as (plain, prefetching):
                 with plain:
                     _add_batches(v, low, high, planes, None, picks, batches)
                 with prefetching:
-                    _add_batches(v, low, high, planes, b.gep(planes, [ahead]), picks, batches)
+                    _add_batches(v, low, high, planes, fetch, picks, batches)
 
             for bit, variable in enumerate(low):
                 v.store(b.load(variable), total, bit)
@@ -64,7 +76,16 @@ def add_planes(
                 v.store(b.xor(before, b.load(rest)), total, top)
                 b.store(b.and_(before, b.load(rest)), rest)
 
-    return types.void(total, i, start, i, planes, i, picks, i, i, i, i), generate
+    return types.void(total, i, start, i, planes, i, picks, i, i, i, i, i, i), generate
+
+
+@intrinsic
+def prefetch(_: Any, planes: Any, planes_at: Any) -> Any:
+    def generate(context: Any, b: Any, signature: Any, args: Any) -> None:
+        v = Vectors(context, b, signature, args)
+        v.prefetch(b.bitcast(v.pointer(0), I8.as_pointer()))
+
+    return types.void(planes, types.intp), generate
 
 
 @intrinsic
@@ -153,7 +174,7 @@ def _add_batches(
     low: list[Value],
     high: list[Value],
     planes: Value,
-    later: Value,
+    fetch: Callable[[], None] | None,
     picks: Value,
     batches: Value,
 ) -> None:
@@ -161,11 +182,11 @@ def _add_batches(
     with v.loop(batches) as batch:
         first = b.gep(picks, [b.mul(batch, I64(BATCH))])
         slots = iter(range(BATCH))
+        if fetch is not None:
+            fetch()
 
         def take() -> Value:
             offset = b.zext(b.load(b.gep(first, [I64(next(slots))])), I64)
-            if later is not None:
-                v.prefetch(b.gep(b.bitcast(later, I8.as_pointer()), [offset]))
             return v.load(b.gep(b.bitcast(planes, I8.as_pointer()), [offset]))
 
         bits = [b.load(variable) for variable in low]

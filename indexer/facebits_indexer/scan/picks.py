@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from facebits_core.arrays import Codes, Distances, Rows
 from facebits_embedder.compiled import kernel
-from facebits_indexer.scan.circuits import BATCH
+from facebits_indexer.scan.circuits import BATCH, MAX_BATCHES
 from facebits_indexer.scan.planes import PLANE_BYTES
+
+MAX_PACE = 2 * BATCH  # planes prefetched with a batch
 
 
 class Picks(NamedTuple):
@@ -21,13 +23,17 @@ class Picks(NamedTuple):
     offsets: NDArray[np.uint32]  # of planes in a block, in bytes
     lists: NDArray[np.int32]  # [probes, 1 + checks, 2]: first offset, batches
     weights: Distances  # [probes, checks]: ones in the slice
+    every: int  # where in `offsets` all the planes up to the first check are, to prefetch them
 
 
 @kernel
 def pick_planes(probes: Codes, bit_of_plane: Rows, lengths: Rows, paired: bool) -> Picks:
     """`lengths` are those of the slices that are checked."""
     bits = len(bit_of_plane)
-    offsets = np.empty(len(probes) * (bits + BATCH * len(lengths)) + 1, np.uint32)
+    every = len(probes) * (bits + BATCH * len(lengths)) + 1
+    offsets = np.empty(every + lengths[0] + MAX_BATCHES * MAX_PACE, np.uint32)
+    for plane in range(len(offsets) - every):  # the last is repeated, for a call that overshoots
+        offsets[every + plane] = min(plane, lengths[0] - 1) * PLANE_BYTES
     lists = np.zeros((len(probes), 1 + len(lengths), 2), np.int32)
     weights = np.empty((len(probes), len(lengths)), np.int32)
     ones = np.empty((2, bits), np.uint8)
@@ -63,4 +69,4 @@ def pick_planes(probes: Codes, bit_of_plane: Rows, lengths: Rows, paired: bool) 
                 lists[pair + member, 1 + check, 0] = first
                 lists[pair + member, 1 + check, 1] = (end - first) // BATCH
                 weights[pair + member, check] = weight
-    return Picks(offsets, lists, weights)
+    return Picks(offsets, lists, weights, every)

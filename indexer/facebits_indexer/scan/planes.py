@@ -149,7 +149,7 @@ def _write_weights(
             count = min(len(picks), length - start)
             for slot in range(len(picks)):
                 picks[slot] = (start + slot if slot < count else bits) * PLANE_BYTES
-            add_planes(total, 0, total, 0, block, 0, picks, 0, -(-count // BATCH), depth, 0)
+            add_planes(total, 0, total, 0, block, 0, picks, 0, -(-count // BATCH), depth, 0, 0, 0)
             start += count
         for word in range(depth * WORDS):
             block[(bits + 1 + index * depth) * WORDS + word] = total[word]

@@ -13,9 +13,9 @@ from facebits_core import limits
 from facebits_core.arrays import Codes, Distances, Rows, Words
 from facebits_embedder.compiled import kernel, read_only
 from facebits_indexer.scan.best import Best, arrange, collect, drop_outrun
-from facebits_indexer.scan.circuits import BATCH, add_planes, compare
+from facebits_indexer.scan.circuits import BATCH, MAX_BATCHES, add_planes, compare, prefetch
 from facebits_indexer.scan.hits import Found, require_room
-from facebits_indexer.scan.picks import Picks, pick_planes
+from facebits_indexer.scan.picks import MAX_PACE, Picks, pick_planes
 from facebits_indexer.scan.planes import LANES, Layout, aligned_words
 from facebits_indexer.scan.sieve import Plan
 from facebits_indexer.scan.vectors import WORDS
@@ -23,7 +23,6 @@ from facebits_indexer.scan.vectors import WORDS
 _TILE = 32  # probes that go through a round's planes while those are in the first-level cache
 _ROUND = 12  # batches that each probe of a tile adds before any goes on; at most MAX_BATCHES
 _MIN_BLOCKS_TO_PAIR = 8
-_SCOUTS = 4  # probes that prefetch the next block; between them they read nearly every plane
 
 
 class Visits(NamedTuple):
@@ -126,17 +125,28 @@ def _sweep_until_full(
     sums = aligned_words(out + size + 2 * WORDS)
     sums[zero:out] = 0
     active = np.empty(_TILE, np.int64)
+    first_weight = (bits + 1) * WORDS + slices[0] * size
+    every_end = len(offsets) - MAX_BATCHES * MAX_PACE
 
     while span < len(spans):
         first_block, end_block, first_member, end_member = spans[span]
         block = max(block, first_block)
+        # The next block is prefetched evenly while this one is added, so that the memory and the
+        # logic units work at the same time. One probe needs only its own planes.
+        fetch_from, fetch_end = picks.every, every_end
+        pace = 2 * -(-BATCH * (4 if paired else 3) // (3 * max(end_member - first_member, 2)))
+        if end_member - first_member == 1:
+            own = lists[members[first_member], 1]
+            fetch_from, fetch_end, pace = own[0], own[0] + own[1] * BATCH, BATCH
         while block < end_block:
             if count + (end_member - first_member) * LANES > len(hits):
                 return span, block, count
             ahead = stride
             if block + 1 == end_block and span + 1 < len(spans):
                 ahead *= spans[span + 1, 0] - block
-            any_live = np.uint64(0)
+            for plane in range(depth):
+                prefetch(planes, block * stride + ahead + first_weight + plane * WORDS)
+            fetch, any_live = fetch_from, np.uint64(0)
             for word in range(WORDS):
                 any_live |= live[block * WORDS + word]
 
@@ -145,7 +155,6 @@ def _sweep_until_full(
                 for slot in range(left):
                     active[slot] = slot
                 for step in range(0 if paired else 1, len(slices) + 1):
-                    scouts = _SCOUTS if tile == first_member and step <= 1 else 0
                     done, longest = 0, 1
                     while done < longest:
                         for index in range(0, left, 1 if step else 2):
@@ -159,11 +168,12 @@ def _sweep_until_full(
                             start = total = slot * size if step else pair
                             if not done and step <= 1:
                                 start = pair if step and paired else zero
+                            now, fetching = min(batches - done, _ROUND), pace * (fetch < fetch_end)
                             add_planes(
                                 sums, total, sums, start, planes, block * stride,
-                                offsets, first + done * BATCH, min(batches - done, _ROUND),
-                                depth, ahead if slot < scouts else 0,
+                                offsets, first + done * BATCH, now, depth, ahead, fetch, fetching,
                             )  # fmt: skip
+                            fetch += now * fetching
                         done += _ROUND
                     if step == 0:
                         continue
