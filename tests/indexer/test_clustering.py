@@ -9,10 +9,9 @@ from hypothesis import strategies as st
 from facebits_core.errors import InputError
 from facebits_core.keys import Key
 from facebits_embedder.embedder import Embedder
-from facebits_indexer.clusters.bit_sums import BitSums
 from facebits_indexer.cluster_scores import bcubed_f, pairwise_f
 from facebits_indexer.clusters.grouping import cluster_codes
-from tests.oracle import KINDS, awkward_codes, hamming
+from tests.oracle import KINDS, awkward_codes
 from tests.people import Crowd
 
 DEFAULT = Embedder.default()
@@ -99,19 +98,6 @@ def test_lfw(lfw):
     labels = cluster(lfw["embeddings"])
     assert pairwise_f(labels, lfw["subjects"]) > 0.99
     assert bcubed_f(labels, lfw["subjects"]) > 0.98
-
-
-@given(st.sampled_from(KINDS), st.integers(6, 90), st.sampled_from([8, 72, 1024]))
-def test_bit_sums_give_exact_mean_distances(kind, faces, bits):
-    codes = awkward_codes(kind, faces, bits, np.random.default_rng(faces))
-    groups, then = np.arange(faces) % 6, np.array([0, 1, 0, 0, -1, 2])
-    sums, groups = BitSums.of_each(codes).merged(groups).merged(then), then[groups]
-    left, right = np.indices((3, 3)).reshape(2, -1)
-    naive = [
-        hamming(codes[groups == a], codes[groups == b]).mean()
-        for a, b in zip(left, right, strict=True)
-    ]
-    np.testing.assert_allclose(sums.distances(left, sums, right), naive)
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from("abc")), min_size=5, max_size=25))

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from facebits import Embedder, Gallery, Key
 from facebits_core.errors import InputError, WrongKeyError
 from facebits_indexer.duplicates import links
+from facebits_indexer.duplicates.bit_sums import BitSums
 from facebits_indexer.duplicates.links import Links, forest, rooted
+from tests.oracle import KINDS, awkward_codes, hamming
 from tests.people import Crowd
 
 EMBEDDER = Embedder.default()
@@ -103,6 +105,15 @@ def test_photos_of_one_session_are_no_copies(make):
     assert brief(found) == [("same-photo", "f1", "p0")]
 
 
+def test_a_copy_is_less_sure_among_many_photos_that_are_nearly_as_alike(make):
+    bursts = Crowd(1, alike=0.86).photos(np.arange(1000) // 2)
+    pair = EMBEDDER.encode(Crowd().strangers(1)).repeat(2, axis=0)
+    pair[1, :18] ^= 255
+    crowded = make(np.concatenate([pair, EMBEDDER.encode(bursts)]))
+    assert len(make(pair).duplicates(kinds="same-photo")) == 1
+    assert crowded.duplicates(kinds="same-photo") == []
+
+
 def test_a_face_with_no_subject_is_its_own_and_a_copy_is_listed_once(make, staff):
     faces = staff[0][[0, 1, 4, 4, 8, 9]]
     gallery = make(faces, [None, None, None, None, None, "f4"])
@@ -189,6 +200,19 @@ def test_a_forest_is_kruskals_and_leads_to_its_lowest_nodes(costs):
     assert kept.tolist() == expected
     turned, _ = rooted(pairs.at(kept), 10)
     assert sorted(pairs.at(kept).turned(turned).left) == [n for n in range(10) if lowest[n] != n]
+
+
+@given(st.sampled_from(KINDS), st.integers(6, 90), st.sampled_from([8, 72, 1024]))
+def test_bit_sums_give_exact_mean_distances(kind, faces, bits):
+    codes = awkward_codes(kind, faces, bits, np.random.default_rng(faces))
+    groups, then = np.arange(faces) % 6, np.array([0, 1, 0, 0, -1, 2])
+    sums, groups = BitSums.of_each(codes).merged(groups).merged(then), then[groups]
+    left, right = np.indices((3, 3)).reshape(2, -1)
+    naive = [
+        hamming(codes[groups == a], codes[groups == b]).mean()
+        for a, b in zip(left, right, strict=True)
+    ]
+    np.testing.assert_allclose(sums.distances(left, sums, right), naive)
 
 
 def test_it_finds_what_is_known_to_be_wrong_with_lfw(make, lfw):

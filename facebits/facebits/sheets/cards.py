@@ -34,7 +34,8 @@ def of_clusters(title: str, notes: list[str], members: Members) -> Sheet:
         name, size, doubtful = members.names.get(cluster), len(rows), int(doubts[place])
         note = [f"#{cluster}"] * bool(name) + [count(size, "face")] * (size > 1)
         note += [f"{doubtful:,} doubtful"] * bool(doubtful)
-        doubt = round(2 - float(members.fits[rows[0]]), 3) if doubtful else 0
+        mixed = any(members.subjects[row] not in (None, name) for row in rows[:doubtful])
+        doubt = round(2 + mixed - float(members.fits[rows[0]]), 3) if doubtful else 0
         chosen = [_member(members, row, name) for row in _both_ends(rows, tiles)]
         cards.append(Card(name or f"#{cluster}", " · ".join(note), size, doubt, chosen))
     notes = [*notes, *_left_out(sizes, shown, "smallest clusters")]

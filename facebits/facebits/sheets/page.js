@@ -18,8 +18,9 @@ let awaited = null; // the last crop in view that the browser has not read yet
 // ---- Choosing and ordering cards
 
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").replaceAll("_", " ").toLowerCase();
-const textOf = (tile) => (tile.text ??= folded(`${tile.id}\n${tile.subject}`));
-const isFound = (tile) => words.length > 0 && words.every((word) => textOf(tile).includes(word));
+const hasAll = (text) => words.every((word) => text.includes(word));
+// A face is marked only where its card's name is not what was found.
+const isFound = (tile, card) => !hasAll(folded(card.title)) && hasAll(folded(`${tile.id}\n${tile.subject}`));
 
 function matches(card) {
   card.heading ??= folded(`${card.title} ${card.note}`).split(" ");
@@ -146,14 +147,14 @@ function cardNode({ card, span, cells, start }, line) {
 
 // What was searched for and the most doubtful, and then some of the surest to compare them with.
 function preview(card, count) {
-  const found = card.tiles.filter(isFound);
-  const tiles = found.length ? [...found, ...card.tiles.filter((tile) => !isFound(tile))] : card.tiles;
+  const having = (found) => card.tiles.filter((tile) => isFound(tile, card) === found);
+  const tiles = words.length ? [true, false].flatMap(having) : card.tiles;
   const surest = Math.floor(count / 3);
   return [...tiles.slice(0, count - surest), ...tiles.slice(tiles.length - surest)];
 }
 
 function tileNode(tile, card) {
-  const marks = `${tile.flagged ? " flagged" : ""}${isFound(tile) ? " found" : ""}`;
+  const marks = `${tile.flagged ? " flagged" : ""}${isFound(tile, card) ? " found" : ""}`;
   const made = node("button", `tile${marks}`, picture(tile), node("bdi", "caption", tile.caption));
   return Object.assign(made, { title: tile.id, onclick: () => showDetails(tile, card) });
 }

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array, csgraph
 
 from facebits_core.arrays import Codes, Flags, Rows
+from facebits_indexer.clusters.bars import distinct
+from facebits_indexer.clusters.copies import distinct_codes
 from facebits_indexer.clusters.graph import neighbour_graph
 from facebits_indexer.scan import nearest_among
 
@@ -14,7 +16,7 @@ Floats: TypeAlias = NDArray[np.float64]
 
 _NEIGHBOURS = 6
 _NEIGHBOURS_IN_UNION = 20  # where a code's own side takes up some of them
-_MAX_EXACT_SIDE = 100_000  # scanning this many costs a probe about what the graph does
+_MAX_EXACT_SIDE = 50_000  # scanning this many costs a probe about what the graph does
 
 
 class Links(NamedTuple):
@@ -92,14 +94,12 @@ def _graph(codes: Codes, k: int, radius: int, threads: int) -> Links:
 
 
 def _once(left: Rows, right: Rows) -> Links:
-    keys = np.sort(left << 32 | right)
-    keys = keys[np.diff(keys, prepend=-1) > 0]
+    keys = distinct(left << 32 | right)
     return Links(keys >> 32, keys & 0xFFFFFFFF)
 
 
 def _distinct(codes: Codes) -> tuple[Rows, Rows]:
     """The first row of each different code, in order, and each row's place among them."""
-    whole = np.ascontiguousarray(codes).view(f"V{codes.shape[1]}")[:, 0]
-    _, firsts, places = np.unique(whole, return_index=True, return_inverse=True)
+    firsts, places = distinct_codes(codes)
     order = np.argsort(firsts)
     return firsts[order], np.argsort(order)[places]

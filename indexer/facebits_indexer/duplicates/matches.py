@@ -3,11 +3,11 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from facebits_core.arrays import Codes, Rows, Words
 from facebits_embedder.compiled import kernel
-from facebits_indexer.clusters.bit_sums import BitSums
+from facebits_indexer.duplicates.bit_sums import BitSums
+from facebits_indexer.duplicates.chance import true_shares
 from facebits_indexer.duplicates.links import Floats, Links
 from facebits_indexer.duplicates.parts import Parts, cosines
 from facebits_indexer.duplicates.sides import Side
@@ -84,16 +84,7 @@ class Comparison:
         return found.at(np.flatnonzero(chances <= self._max_chance))
 
     def confidences(self, chances: Floats) -> Floats:
-        """One less each match's local false discovery rate.
-
-        From one match to the next weaker one, chance alone is expected to add some part of a
-        match. That part, smoothed so that it only grows, is the share of false ones there.
-        """
-        order = np.argsort(chances, kind="stable")
-        by_chance = np.diff(chances[order] * self._pairs * _CAUTION, prepend=0)
-        confidences = np.empty(len(chances))
-        confidences[order] = 1 - isotonic_regression(by_chance).x.clip(0, 1)
-        return confidences
+        return true_shares(chances * self._pairs * _CAUTION)
 
 
 @kernel

@@ -10,7 +10,7 @@ import numpy as np
 
 from facebits_core.arrays import Flags, Rows
 from facebits_core.progress import report
-from facebits_indexer.clusters.bit_sums import BitSums
+from facebits_indexer.duplicates.bit_sums import BitSums
 from facebits_indexer.duplicates.links import Floats, Links, best_of_each
 from facebits_indexer.duplicates.sides import Side
 

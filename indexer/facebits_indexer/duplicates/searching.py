@@ -55,7 +55,6 @@ class _Search:
     def __init__(self, side: Side, confidence: float) -> None:
         self._side, self._confidence = side, confidence
         self._rule = CopyRule.of(side)
-        self._copy_radius = self._rule.radius(confidence)
         self._near_faces: Links | None = None
 
     @cached_property
@@ -65,7 +64,7 @@ class _Search:
     def copies(self) -> Findings:
         side = self._side
         report("Comparing photos")
-        near = self._near_faces or links_within(side.codes, self._copy_radius, side.threads)
+        near = self._near_faces or links_within(side.codes, self._rule.radius, side.threads)
         return copies_within(side, near, self._rule, self._confidence)
 
     def matching_parts(self) -> tuple[Findings, Findings]:
@@ -109,7 +108,7 @@ class _Search:
     def _whole_with_whole(self, people: People, comparison: Comparison) -> Matches:
         whole, threads = np.flatnonzero(self._parts.whole), self._side.threads
         if len(whole) == len(self._side.codes):  # one face each, so copies need no second graph
-            radius = max(comparison.radius, self._copy_radius)
+            radius = max(comparison.radius, self._rule.radius)
             near = self._near_faces = links_within(people.typical, radius, threads)
         else:
             near = links_within(people.typical[whole], comparison.radius, threads)
