@@ -22,17 +22,17 @@ import numpy as np
 
 FORMATS = ("memory", "npz", "npy", "faiss", "parquet", "csv", "jsonl")
 COLUMNS = 128  # bytes of a code, and floats of an embedding
-ROWS_AT_ONCE = 100_000
+ID = "face-{:08}"
+DIFFERENT_ROWS = 100_000  # of a text file
 
 
-def write_file(path: Path, faces: int, sorted_ids: bool, embeddings: bool) -> int:
-    """Return the bytes of the codes and ids."""
+def write_file(path: Path, faces: int, sorted_ids: bool, embeddings: bool) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     random = np.random.default_rng(0)
     numbers = np.arange(faces) if sorted_ids else random.permutation(faces)
-    ids = [f"face-{number:08}" for number in numbers.tolist()]
+    ids = list(map(ID.format, numbers.tolist()))
     name = "embedding" if embeddings else "code"
     if embeddings:
         values = random.standard_normal((faces, COLUMNS), np.float32)
@@ -52,7 +52,6 @@ def write_file(path: Path, faces: int, sorted_ids: bool, embeddings: bool) -> in
         pq.write_table(pa.table({"id": ids, name: cells}), path)
     else:
         write_text(path, ids, name, values)
-    return faces * COLUMNS + sum(map(len, ids))
 
 
 def write_faiss(path: Path, codes: np.ndarray) -> None:
@@ -66,9 +65,9 @@ def write_faiss(path: Path, codes: np.ndarray) -> None:
 def write_text(path: Path, ids: list[str], name: str, values: np.ndarray) -> None:
     """Printing floats is slow, so the first rows' values are used again and again."""
     if name == "code":
-        texts, headings = [f'"{code.tobytes().hex()}"' for code in values[:ROWS_AT_ONCE]], [name]
+        texts, headings = [f'"{code.tobytes().hex()}"' for code in values[:DIFFERENT_ROWS]], [name]
     else:
-        texts = [",".join(map(str, row)) for row in values[: ROWS_AT_ONCE // 50]]
+        texts = [",".join(map(str, row)) for row in values[: DIFFERENT_ROWS // 50]]
         headings = [f"e{column}" for column in range(COLUMNS)]
     with path.open("w") as file:
         if path.suffix == ".csv":
@@ -166,10 +165,13 @@ def spawn(*arguments: object) -> tuple[float, str, float]:
 
 
 def measure(scratch: Path, suffix: str, options: argparse.Namespace) -> dict[str, str]:
-    small, large, made = scratch / f"small.{suffix}", scratch / f"large.{suffix}", scratch / "made"
-    flags = ["--ids", options.ids, *["--embeddings"] * options.embeddings]
-    spawn(__file__, "--write", small, "--faces", 100, *flags)
-    content = int(spawn(__file__, "--write", large, "--faces", options.faces, *flags)[1])
+    made, kind = scratch / "made", "embeddings" if options.embeddings else "codes"
+    small, large = (scratch / f"{n}-{options.ids}-{kind}.{suffix}" for n in (5000, options.faces))
+    for path, faces in (small, 5000), (large, options.faces):
+        if not path.exists():
+            flags = ["--ids", options.ids, *["--embeddings"] * options.embeddings]
+            spawn(__file__, "--write", path, "--faces", faces, *flags)
+    content = options.faces * (COLUMNS + len(ID.format(0)))
 
     def best(*arguments: object, inside: bool = False) -> tuple[float, float]:
         runs = []
@@ -207,7 +209,7 @@ def main() -> None:
     parser.add_argument("--embeddings", action="store_true")
     parser.add_argument("--alone", action="store_true", help="leave the script out")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--scratch", type=Path, help="a folder on the disk to measure")
+    parser.add_argument("--scratch", type=Path, help="where to work, and keep the input files")
     parser.add_argument("--write", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--child", nargs="+", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -215,11 +217,11 @@ def main() -> None:
         return child(options.child[0], *map(Path, options.child[1:]))
     if options.write:
         sorted_ids = options.ids == "sorted"
-        return print(write_file(options.write, options.faces, sorted_ids, options.embeddings))
+        return write_file(options.write, options.faces, sorted_ids, options.embeddings)
     formats = [f for f in options.formats.split(",") if not (options.embeddings and f == "faiss")]
     for number, suffix in enumerate(formats):
-        with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
-            row = measure(Path(scratch), suffix, options)
+        with tempfile.TemporaryDirectory() as scratch:
+            row = measure(options.scratch or Path(scratch), suffix, options)
         for cells in [row, ["---"] * len(row)] * (number == 0) + [row.values()]:
             print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -5,14 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from facebits_core import hosting
 from facebits_core.arrays import Codes, Embeddings, Rows
 from facebits_core.errors import InputError
 from facebits_core.forms import Given
+from facebits_core.inputs import as_embeddings
+from facebits_embedder.compiled import run_jobs
 from facebits_indexer.generation import Generation
 from facebits_indexer.identification import Floats
 from facebits_indexer.keyring import Keyring, check_fingerprint
 from facebits_indexer.scales import Rescored
 from facebits_indexer.snapshot import Snapshot
+
+_FACES_A_JOB = 4096
 
 
 class Encoded(NamedTuple):
@@ -31,14 +36,19 @@ class Probes(NamedTuple):
 
 def encode(generation: Generation, faces: Given, models: Path | None, threads: int) -> Encoded:
     if faces.form == "images":
-        return _from_embeddings(generation, _embed(generation, faces, models, threads))
+        return _from_embeddings(generation, embed(generation, faces, models, threads), threads)
     if faces.form == "embeddings":
-        return _from_embeddings(generation, _checked_embeddings(generation, faces))
+        return _from_embeddings(generation, _checked_embeddings(generation, faces), threads)
     return Encoded(_checked_codes(generation, faces.rows), fingerprint=faces.fingerprint)
 
 
-def _from_embeddings(generation: Generation, embeddings: Embeddings) -> Encoded:
-    return Encoded(generation.embedder.encode(embeddings), embeddings)
+def _from_embeddings(generation: Generation, embeddings: Embeddings, threads: int) -> Encoded:
+    embedder = generation.embedder
+    if len(embeddings) <= _FACES_A_JOB:
+        return Encoded(embedder.encode(embeddings), embeddings)
+    table = as_embeddings(embeddings)  # as a whole, so that an error names the right row
+    jobs = np.split(table, range(_FACES_A_JOB, len(table), _FACES_A_JOB))
+    return Encoded(np.concatenate(run_jobs(embedder.binariser.encode, jobs, threads)), embeddings)
 
 
 def as_probes(generation: Generation, keyring: Keyring, faces: Encoded, rescore: bool) -> Probes:
@@ -97,9 +107,10 @@ def _checked_embeddings(generation: Generation, faces: Given) -> Embeddings:
     return table
 
 
-def _embed(generation: Generation, photos: Given, models: Path | None, threads: int) -> Embeddings:
+def embed(generation: Generation, photos: Given, models: Path | None, threads: int) -> Embeddings:
     from facebits_embedder.face_models import embed_main_faces, face_model_of
 
     if not photos.rows:
         return np.empty((0, generation.embedder.dimensions), np.float32)
-    return embed_main_faces(face_model_of(generation.embedder, models), photos.rows, threads)
+    with hosting.turn("photos"):
+        return embed_main_faces(face_model_of(generation.embedder, models), photos.rows, threads)

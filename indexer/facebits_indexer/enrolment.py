@@ -42,7 +42,7 @@ class _Joined(Searcher):
 def refuse_duplicates(
     snapshot: Snapshot, labels: Labels, faces: Probes, demand: Demand, threads: int
 ) -> None:
-    ids = labels.ids
+    ids = list(labels.ids)
     names = [name or id_ for name, id_ in zip(labels.subjects or ids, ids, strict=True)]
     searcher = _Joined(snapshot, names, threads)
     stored = identify(searcher, faces.codes, faces.floats, demand, 2, "auto")

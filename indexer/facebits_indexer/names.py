@@ -13,10 +13,14 @@ from facebits_indexer.growing import Growing
 _SEED = np.uint64(secrets.randbits(64))  # so that nobody can choose names that collide
 _HALF = np.uint64(32)
 _LOW_HALF = np.uint64(2**32 - 1)
+_SLOTS_MOVED_A_NAME = 256
 
 
 class NameTable:
-    """A hash table over a column of strings, in which a name may recur. Not thread-safe."""
+    """A hash table over a column of strings, in which a name may recur. Not thread-safe.
+
+    When it has to grow, its entries move to the new slots a few at a time, so that no add pauses.
+    """
 
     def __init__(self) -> None:
         self._strings = Growing(np.uint8)
@@ -24,32 +28,53 @@ class NameTable:
         self._cuts.extend(np.zeros(1, np.int64))
         self._earlier = Growing(np.int32)  # by row: the previous row of that name, or -1
         self._slots = np.zeros(16, np.uint64)  # 32 bits of hash, then the name's last row + 1
+        self._outgrown, self._moved = np.zeros(0, np.uint64), 0  # slots, and how many have moved
 
     def __len__(self) -> int:
         return len(self._earlier)
 
     def reserve(self, rows: int) -> None:
         if 3 * rows > 2 * len(self._slots):
-            self._slots = _rehash(self._slots, 1 << (3 * rows // 2).bit_length())
+            self._move(len(self._outgrown))
+            size = 1 << (3 * rows // 2).bit_length()
+            self._outgrown, self._slots = self._slots, np.zeros(size, np.uint64)
 
-    def extend(self, names: texts.Texts) -> None:
+    def extend(self, names: texts.Texts) -> NDArray[np.int32]:
+        """Return each name's previous row, or -1."""
         cuts = texts.boundaries(names)[1:] + len(self._strings)
         first = len(self)
         self.reserve(first + len(cuts))
+        self._move(_SLOTS_MOVED_A_NAME * len(cuts))
         self._strings.extend(names)
         self._cuts.extend(cuts)
-        strings = read_only(self._strings.values)
-        self._earlier.extend(_insert(self._slots, strings, self._cuts.values, first, _SEED))
+        table = self._slots, self._outgrown, read_only(self._strings.values), self._cuts.values
+        self._earlier.extend(_insert(*table, first, _SEED))
+        return self._earlier.values[first:]
 
     def find(self, names: texts.Texts, before: int) -> Rows:
         """Each name's last row below `before`, or -1."""
         table = (
             self._slots,
+            self._outgrown,
             read_only(self._strings.values),
             self._cuts.values,
             self._earlier.values,
         )
         return _find(*table, read_only(names), texts.boundaries(names), before, _SEED)
+
+    def _move(self, slots: int) -> None:
+        _rehash(self._outgrown[self._moved : self._moved + slots], self._slots)
+        self._moved += slots
+        if self._moved >= len(self._outgrown):
+            self._outgrown, self._moved = np.zeros(0, np.uint64), 0
+
+
+def maybe_repeated(names: texts.Texts, cuts: Rows) -> Rows:
+    """The rows of all names that recur, and of a few others."""
+    hashes = _hashes(read_only(names), cuts, _SEED)
+    ordered = np.sort(hashes << _HALF | np.arange(len(hashes), dtype=np.uint64))
+    ties = np.flatnonzero(ordered[1:] ^ ordered[:-1] <= _LOW_HALF)
+    return (ordered[sorted({*ties, *(ties + 1)})] & _LOW_HALF).astype(np.int64)
 
 
 @kernel
@@ -84,20 +109,26 @@ def _slot_of(
 
 @kernel
 def _insert(
-    slots: Words, strings: texts.Texts, cuts: Rows, first: int, seed: np.uint64
+    slots: Words, outgrown: Words, strings: texts.Texts, cuts: Rows, first: int, seed: np.uint64
 ) -> NDArray[np.int32]:
     hashes = _hashes(strings, cuts[first:], seed)
     earlier = np.empty(len(hashes), np.int32)
     for index, hashed in enumerate(hashes):
         slot = _slot_of(slots, strings, cuts, strings, cuts[first + index], hashed)
-        earlier[index] = np.int64(slots[slot] & _LOW_HALF) - 1
-        slots[slot] = hashed << _HALF | np.uint64(first + index + 1)
+        entry = hashed << _HALF | np.uint64(first + index + 1)
+        if len(outgrown) and not slots[slot]:
+            old = _slot_of(outgrown, strings, cuts, strings, cuts[first + index], hashed)
+            if outgrown[old]:  # it has yet to move
+                earlier[index], outgrown[old] = np.int64(outgrown[old] & _LOW_HALF) - 1, entry
+                continue
+        earlier[index], slots[slot] = np.int64(slots[slot] & _LOW_HALF) - 1, entry
     return earlier
 
 
 @kernel
 def _find(
     slots: Words,
+    outgrown: Words,
     strings: texts.Texts,
     cuts: Rows,
     earlier: NDArray[np.int32],
@@ -109,8 +140,10 @@ def _find(
     hashes = _hashes(names, name_cuts, seed)
     rows = np.empty(len(hashes), np.int64)
     for index, hashed in enumerate(hashes):
-        slot = _slot_of(slots, strings, cuts, names, name_cuts[index], hashed)
-        row = np.int64(slots[slot] & _LOW_HALF) - 1
+        entry = slots[_slot_of(slots, strings, cuts, names, name_cuts[index], hashed)]
+        if len(outgrown) and not entry:
+            entry = outgrown[_slot_of(outgrown, strings, cuts, names, name_cuts[index], hashed)]
+        row = np.int64(entry & _LOW_HALF) - 1
         while row >= before:
             row = earlier[row]
         rows[index] = row
@@ -118,12 +151,11 @@ def _find(
 
 
 @kernel
-def _rehash(old: Words, size: int) -> Words:
-    slots = np.zeros(size, np.uint64)
+def _rehash(old: Words, slots: Words) -> None:
+    size = len(slots)
     for entry in old:
         if entry:
             slot = np.int64((entry >> _HALF) * np.uint64(size) >> _HALF)
             while slots[slot]:
                 slot = (slot + 1) & (size - 1)
             slots[slot] = entry
-    return slots

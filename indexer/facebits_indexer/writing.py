@@ -1,9 +1,7 @@
 """Changing a gallery. The caller holds the gallery's lock and took the snapshot under it."""
 
 import json
-from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -11,26 +9,19 @@ from numpy.typing import NDArray
 
 from facebits_core import inputs
 from facebits_core.arrays import Codes, Rows
-from facebits_core.errors import InputError
-from facebits_core.keys import KeyLabel
+from facebits_core.errors import ExistsError
 from facebits_core.results import Added, Origin
-from facebits_core.shuffles import Shuffle
 from facebits_indexer import texts
-from facebits_indexer.clusters.membership import carry_over
-from facebits_indexer.shuffling import shuffled
+from facebits_indexer.allowance import claiming
+from facebits_indexer.ids import Ids, as_ids
 from facebits_indexer.snapshot import Snapshot
-from facebits_indexer.store.columns import WINDOW
-from facebits_indexer.store.environment import NO_SUBJECT, Batch, Settings, Store
-from facebits_indexer.store.folder import Folder
-
-_ROWS_A_COPY = 16 * WINDOW
-_NO_ROWS = np.zeros(0, np.int64)
+from facebits_indexer.store.environment import NO_SUBJECT, Batch, Store
 
 
 class Labels(NamedTuple):
     """All that an `add` says of its faces besides their codes, checked."""
 
-    ids: list[str]
+    ids: Ids
     subjects: list[str | None] | None
     metadata: texts.Texts
     origins: texts.Texts
@@ -42,10 +33,7 @@ def check_labels(
     metadata: inputs.Metadata | None,
     origins: Iterable[Origin | None] | None,
 ) -> Labels:
-    ids = inputs.as_paired_names(ids, "ids")
-    if len(set(ids)) < len(ids):
-        [(repeated, _)] = Counter(ids).most_common(1)
-        raise InputError(f"The id {repeated!r} is given more than once. Each face needs its own.")
+    ids = as_ids(ids)
     blank = np.zeros(len(ids), np.uint8)
     return Labels(
         ids,
@@ -55,15 +43,23 @@ def check_labels(
     )
 
 
-def add(snapshot: Snapshot, labels: Labels, codes: Callable[[], Codes]) -> Added:
+def add(
+    snapshot: Snapshot, labels: Labels, codes: Callable[[], Codes], replace: bool = True
+) -> Added:
     """`codes` is called last, so that another thread may protect them meanwhile."""
-    ids = texts.pack(labels.ids)
-    earlier = snapshot.find(ids)
+    ids = labels.ids.packed
+    all_new = not snapshot.rows or labels.ids.absent_from == (snapshot.generation, snapshot.rows)
+    earlier = np.zeros(0, np.int64) if all_new else snapshot.find(ids)
     replaced = earlier[earlier >= 0]
+    if len(replaced) and not replace:
+        raise ExistsError(
+            f'Gallery "{snapshot.name}" has a face with the id '
+            f"{snapshot.ids_at(replaced[:1])[0]!r} already, so nothing was added."
+        )
     numbers, new_names = number_subjects(snapshot, labels.subjects, len(labels.ids))
     if labels.ids:
         batch = Batch(ids, codes(), numbers, new_names, labels.metadata, labels.origins)
-        snapshot.store.append(batch, replaced)
+        _append(snapshot, batch, replaced)
     return Added(len(labels.ids) - len(replaced), len(replaced))
 
 
@@ -80,44 +76,16 @@ def relabel(snapshot: Snapshot, rows: Rows, subject: str) -> int:
     if len(rows):
         number, new_names = number_subjects(snapshot, [subject], 1)
         batch = copies(snapshot.store, rows, number.repeat(len(rows)), new_names)
-        snapshot.store.append(batch, rows)
+        _append(snapshot, batch, rows)
     return len(rows)
 
 
-def purge(folder: Folder, snapshot: Snapshot) -> None:
-    _rewrite(folder, snapshot, snapshot.store.settings, None)
-
-
-def rotate(folder: Folder, snapshot: Snapshot, shuffle: Shuffle, key: KeyLabel | None) -> None:
-    _rewrite(folder, snapshot, snapshot.store.settings.under(key), shuffle)
-
-
-def _rewrite(
-    folder: Folder, snapshot: Snapshot, settings: Settings, shuffle: Shuffle | None
-) -> None:
-    """Copy the live faces, and nothing else, into a new generation, and swap it in."""
-    old = snapshot.store
-    renumbered = np.full(snapshot.moment.counts.subject_names + 1, NO_SUBJECT, np.int32)
-    names = 0
-    with (
-        folder.next_generation() as path,
-        closing(Store(path, (settings, old.embedder_bytes()))) as new,
-    ):
-        for rows in snapshot.live_rows_by(_ROWS_A_COPY):
-            numbers = snapshot.subject_numbers()[rows]  # NO_SUBJECT indexes the spare last place
-            unseen = (renumbered[numbers] == NO_SUBJECT) & (numbers != NO_SUBJECT)
-            first_seen: Rows = np.unique(numbers[unseen]).astype(np.int64)
-            renumbered[first_seen] = np.arange(names, names + len(first_seen))
-            names += len(first_seen)
-            with old.reading() as txn:
-                new_names = old.subject_names.take(txn, first_seen)
-            batch = copies(old, rows, renumbered[numbers], new_names)
-            if shuffle is not None:
-                batch = batch._replace(codes=shuffled(batch.codes, shuffle))
-            new.append(batch, _NO_ROWS)
-        with new.writing() as txn:
-            new.put_fact(txn, "indexes", snapshot.moment.indexes)
-            carry_over(snapshot, new, txn, snapshot.live_rows())
+def _append(snapshot: Snapshot, batch: Batch, replaced: Rows) -> None:
+    size = sum(
+        part.nbytes if isinstance(part, np.ndarray) else len("".join(part)) for part in batch
+    )
+    with claiming(len(batch.codes) - len(replaced), size):
+        snapshot.store.append(batch, replaced)
 
 
 def copies(store: Store, rows: Rows, numbers: NDArray[np.int32], new_names: list[str]) -> Batch:

@@ -43,7 +43,7 @@ def test_one_vector_of_bytes_is_one_code(tmp_path):
 )
 def test_names_stay_as_saved(tmp_path, stored, expected):
     [batch] = saved(tmp_path, embeddings=FLOATS, ids=stored, subjects=stored).batches()
-    assert batch.ids == batch.subjects == expected
+    assert list(batch.ids) == batch.subjects == expected
 
 
 def test_arrays_that_are_not_read_are_pointed_out(tmp_path):

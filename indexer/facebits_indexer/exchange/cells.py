@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from facebits_core.arrays import Codes, Embeddings, Rows
-from facebits_indexer.tables.chunks import Column, python_cells
+from facebits_core.arrays import Bytes, Codes, Embeddings, Rows
+from facebits_embedder.compiled import kernel, read_only
+from facebits_indexer.tables.chunks import Column, end_to_end, python_cells
 
 NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
 _BRACKETS = "[](){} \t\r\n"
@@ -81,6 +82,14 @@ class Spelling(NamedTuple):
     decode: Callable[[Any], bytes]
 
     def read(self, column: Column) -> Ragged:
+        if not isinstance(column, list) and len(column) and not column.null_count:
+            if self is _BYTES:
+                return Ragged(*end_to_end(column), {})
+            if self is _HEXADECIMAL:
+                digits, lengths = end_to_end(column)
+                flat, valid = _from_hexadecimal(read_only(digits))
+                if valid and not (lengths % 2).any():
+                    return Ragged(flat, lengths // 2, {})
         cells, faults = python_cells(column), {}
         try:
             codes = list(map(self.decode, cells))
@@ -93,6 +102,20 @@ class Spelling(NamedTuple):
                     faults[row] = f"is not {self.name}"
         lengths = np.fromiter(map(len, codes), np.int64, len(codes))
         return Ragged(np.frombuffer(b"".join(codes), np.uint8), lengths, faults)
+
+
+@kernel
+def _from_hexadecimal(digits: Bytes) -> tuple[Bytes, bool]:
+    """And whether all are digits. `bytes.fromhex` would hold the GIL, ten times as long."""
+    halves, bad = np.empty(len(digits), np.uint8), False
+    for at in range(len(digits)):
+        number, letter = np.uint8(digits[at] - 48), np.uint8((digits[at] | 32) - 97)
+        halves[at] = number if number < 10 else letter + 10
+        bad |= (number >= 10) & (letter >= 6)
+    packed = np.empty(len(digits) // 2, np.uint8)
+    for at in range(len(packed)):
+        packed[at] = halves[2 * at] << 4 | halves[2 * at + 1]
+    return packed, not bad
 
 
 def _from_bits(text: str) -> bytes:

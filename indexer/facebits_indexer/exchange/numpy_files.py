@@ -22,6 +22,7 @@ from facebits_core.inputs import as_codes, as_float_table
 from facebits_core.results import Box, Origin
 from facebits_indexer.exchange.pieces import Contents, Labels, Piece, parse_origins, spans
 from facebits_indexer.exchange.stamps import Stamp
+from facebits_indexer.ids import Packed
 from facebits_indexer.tables import STAMP, readable
 
 _MIN_UNPACKED = 16  # columns; so many packed bytes are never all under 2
@@ -170,9 +171,9 @@ def _one_string(arrays: dict[str, _Array], name: str) -> str | None:
 
 
 def _piece(span: range, values: NDArray[Any], arrays: dict[str, NDArray[Any]]) -> Piece:
-    boxes = arrays.pop("boxes", None)
+    boxes, ids = arrays.pop("boxes", None), arrays.pop("ids", None)
     texts = {name: _strings(array.ravel()) for name, array in arrays.items()}
-    labels = Labels(texts.get("ids"))
+    labels = Labels(None if ids is None else _packed(ids.ravel()) or _strings(ids.ravel()))
     if "subjects" in texts:
         labels.subjects = [name or None for name in texts["subjects"]]
     if "metadata" in texts:
@@ -187,6 +188,21 @@ def _piece(span: range, values: NDArray[Any], arrays: dict[str, NDArray[Any]]) -
         for row in np.flatnonzero(((boxes < 0) | (boxes >= 2**31)).any(axis=1)).tolist():
             labels.faults[row] = "its box is not in pixels: x, y, width and height."
     return Piece(span, values, labels)
+
+
+def _packed(names: NDArray[Any]) -> Packed | None:
+    """Where they are ASCII and valid."""
+    if names.dtype.kind != "U" or not names.itemsize:
+        return None
+    letters = np.ascontiguousarray(names).view(np.uint32).reshape(len(names), -1)
+    if letters.max() > 127:
+        return None
+    padded = np.zeros((len(names), letters.shape[1] + 1), np.uint8)
+    padded[:, :-1] = letters
+    if letters[:, -1].all():
+        return Packed.if_valid(padded.ravel(), len(names))
+    used = np.arange(padded.shape[1]) <= np.strings.str_len(names)[:, None]
+    return Packed.if_valid(padded[used], len(names))
 
 
 def _strings(array: NDArray[Any]) -> list[str]:

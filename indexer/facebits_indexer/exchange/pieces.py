@@ -11,7 +11,7 @@ from facebits_core.inputs import as_origins
 from facebits_core.results import Origin
 from facebits_indexer.exchange.stamps import Stamp
 
-_BYTES_A_PIECE = 8 << 20
+_BYTES_A_PIECE = 16 << 20
 _MAX_ROWS_A_PIECE = 1 << 16
 
 
@@ -33,7 +33,7 @@ class Contents(NamedTuple):
 class Labels:
     """Of some rows. A list is None where the file has nothing of the kind."""
 
-    ids: list[str] | None = None
+    ids: Sequence[str] | None = None
     subjects: list[str | None] | None = None
     metadata: list[dict[str, Any] | None] | None = None
     origins: list[Origin | None] | None = None

@@ -1,16 +1,20 @@
 """Faces in a table: a row each, with an embedding or a code, and any id, subject and metadata."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from facebits_core.errors import InputError
 from facebits_indexer.exchange.pieces import Contents, Labels, Piece, parse_origins
 from facebits_indexer.exchange.stamps import Stamp
 from facebits_indexer.exchange.vectors import Vectors, candidates, name_unheaded
+from facebits_indexer.ids import Packed
 from facebits_indexer.tables import STAMP, Header, open_table
-from facebits_indexer.tables.chunks import Chunk, Column, python_cells
+from facebits_indexer.tables.chunks import Chunk, Column, end_to_end, python_cells
 from facebits_indexer.tables.table import INDEX, Table
 
 IDS, SUBJECTS = ("id", "ids"), ("subject", "subjects")
@@ -87,7 +91,7 @@ class LabelColumns:
         unlabelled = not self._labelled and chunk.holds_only(self._subject, None)
         has_origins = "origin" in self._used and not chunk.holds_only("origin", None)
         return Labels(
-            None if self._id is None else [id_ or "" for id_ in chunk.texts(self._id)],
+            None if self._id is None else _ids(chunk, self._id),
             None if unlabelled else chunk.texts(self._subject),
             chunk.metadata(self._used),
             parse_origins(python_cells(chunk.column("origin")), chunk.faults)
@@ -116,6 +120,17 @@ def first_chunk(table: Table) -> Chunk:
         if chunk := parse():
             return chunk
     raise InputError(f"{table.path} has no rows.")
+
+
+def _ids(chunk: Chunk, name: str) -> Sequence[str]:
+    column = chunk.column(name)
+    if not isinstance(column, list) and pa.types.is_integer(column.type):
+        column = column.cast(pa.string())
+    if not isinstance(column, list) and column.type == pa.string():
+        ended, _ = end_to_end(pc.binary_join_element_wise(column, "", "\0"))
+        if not column.null_count and (packed := Packed.if_valid(ended, len(column))):
+            return packed
+    return [id_ or "" for id_ in chunk.texts(name)]
 
 
 def _find_vectors(table: Table, first: Chunk) -> Vectors:

@@ -1,7 +1,8 @@
 """Files of embeddings or codes as a source of faces, whatever their format."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import repeat
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -16,8 +17,9 @@ from facebits_indexer.exchange import faiss_files
 from facebits_indexer.exchange.companions import accompanied
 from facebits_indexer.exchange.numpy_files import NumpyReader
 from facebits_indexer.exchange.pieces import Piece, Reader
+from facebits_indexer.ids import Ids, Packed
 from facebits_indexer.ingest.batches import Batch, Remark
-from facebits_indexer.ingest.photo_files import as_text
+from facebits_indexer.ledger.naming import as_text
 from facebits_indexer.names import NameTable
 from facebits_indexer.tables import is_table
 
@@ -78,6 +80,14 @@ class ArraySource:
             )
 
     def batches(self) -> Iterator[Batch]:
+        """Given threads, the next is read while this one is used."""
+        batches = self._batches()
+        if self.threads == 1:
+            return batches
+        read = map_ahead(lambda _: next(batches, None), repeat(None), threads=1, ahead=2)
+        return cast("Iterator[Batch]", iter(read.__next__, None))
+
+    def _batches(self) -> Iterator[Batch]:
         contents, seen, first = self._reader.contents, NameTable(), 0
         notes = [Remark(self.name, note, skipped=False) for note in contents.notes]
         prefix = as_text(self.path.name)
@@ -88,7 +98,7 @@ class ArraySource:
             if ids is None:
                 ids = [f"{prefix}:{row}" for row in range(first, first + len(places))]
             else:
-                faults |= _repeats(ids, faults, seen)
+                ids = _distinct(ids, faults, seen)
             remarks = notes + [
                 Remark(f"{self.name}, {contents.unit} {places[row]}{_shown(ids[row])}", faults[row])
                 for row in sorted(faults)
@@ -116,7 +126,10 @@ class ArraySource:
         if labels.subjects is not None:
             faults |= _faults(labels.subjects, inputs.as_subjects, inputs.check_name, "its subject")
         if labels.ids is not None:
-            faults |= _faults(labels.ids, _check_ids, inputs.check_name, "its id")
+            if packed := Packed.of(labels.ids):
+                labels.ids = packed
+            else:
+                faults |= _faults_of_each(labels.ids, inputs.check_name, "its id")
         labels.faults = faults | labels.faults
         return Piece(places, values, labels)
 
@@ -137,27 +150,35 @@ def _faults(
     check_one: Callable[[Any, str], object],
     what: str,
 ) -> dict[int, str]:
-    faults: dict[int, str] = {}
     try:
         check_all(cells, len(cells))  # far quicker where none is bad
     except InputError:
-        for row, cell in enumerate(cells):
-            try:
-                if cell is not None:
-                    check_one(cell, what)
-            except InputError as error:
-                faults[row] = str(error)
+        return _faults_of_each(cells, check_one, what)
+    return {}
+
+
+def _faults_of_each(
+    cells: Sequence[Any], check: Callable[[Any, str], object], what: str
+) -> dict[int, str]:
+    faults = {}
+    for row, cell in enumerate(cells):
+        try:
+            if cell is not None:
+                check(cell, what)
+        except InputError as error:
+            faults[row] = str(error)
     return faults
 
 
-def _check_ids(ids: list[str], _: int) -> None:
-    inputs.as_names(ids, "ids")
-
-
-def _repeats(ids: list[str], faults: dict[int, str], seen: NameTable) -> dict[int, str]:
+def _distinct(ids: Sequence[str], faults: dict[int, str], seen: NameTable) -> Sequence[str]:
+    """Add the repeats to the faults."""
     rows = np.delete(np.arange(len(ids)), list(faults))
-    earlier = seen.extend(texts.pack([ids[row] for row in rows.tolist()] if faults else ids))
-    return dict.fromkeys(rows[earlier >= 0].tolist(), _REPEAT)
+    if faults or not isinstance(ids, Packed):
+        packed = texts.pack(ids[row] for row in rows.tolist())
+    else:
+        packed = ids.packed
+    faults |= dict.fromkeys(rows[seen.extend(packed) >= 0].tolist(), _REPEAT)
+    return ids if faults else Ids(packed, len(ids))
 
 
 def _shown(id_: str) -> str:

@@ -1,6 +1,6 @@
 """What every source of faces yields."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -25,7 +25,7 @@ class Batch:
     """The usable faces of some items, which go into a gallery together or not at all."""
 
     items: int  # photos or rows read, the skipped ones too
-    ids: list[str]
+    ids: Sequence[str]
     values: Embeddings | Codes
     subjects: list[str | None] | None = None
     origins: list[Origin] | None = None

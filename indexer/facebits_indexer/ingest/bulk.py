@@ -10,8 +10,8 @@ from facebits_core.arrays import Codes, Rows
 from facebits_core.errors import InputError
 from facebits_core.filters import Filter
 from facebits_embedder.parallel import map_ahead
-from facebits_indexer import texts
 from facebits_indexer.gallery import Gallery
+from facebits_indexer.ids import as_ids
 from facebits_indexer.ingest.array_files import ArraySource
 from facebits_indexer.ingest.batches import Batch, as_argument
 from facebits_indexer.ingest.tally import Tally
@@ -19,7 +19,8 @@ from facebits_indexer.ingest.tally import Tally
 
 def add_rows(gallery: Gallery, source: ArraySource, batches: Iterable[Batch], tally: Tally) -> None:
     """So a run that broke off carries on, and one that did not adds nothing when repeated."""
-    embedder, was_empty = gallery.embedder, not len(gallery)
+    embedder, was_empty, stored = gallery.embedder, not len(gallery), 0
+    generation = gallery._handle.generation() if isinstance(gallery, Gallery) else None
 
     def encoded(batch: Batch) -> Batch:
         return replace(batch, values=batch.codes(embedder))
@@ -31,8 +32,11 @@ def add_rows(gallery: Gallery, source: ArraySource, batches: Iterable[Batch], ta
         if not batch.ids:
             continue
         faces = as_argument(source, batch.values) if source.holds_codes else {"codes": batch.values}
+        ids = as_ids(batch.ids)
+        # A source gives an id once, so while all rows are this run's, none need be looked up.
+        ids.absent_from, stored = (generation, stored), stored + len(ids)
         added = gallery.add(
-            batch.ids,
+            ids,
             subjects=batch.subjects,
             metadata=batch.metadata,
             origins=batch.origins,
@@ -77,14 +81,14 @@ def _merged(gallery: Gallery, batch: Batch, rows: Rows) -> tuple[Batch, list[int
     return replace(batch, subjects=subjects, metadata=metadata, origins=origins), relabelled
 
 
-def _held(gallery: Gallery, ids: list[str]) -> Rows:
+def _held(gallery: Gallery, ids: Sequence[str]) -> Rows:
     if isinstance(gallery, Gallery):  # a filter would go through the whole gallery for each batch
-        return np.flatnonzero(gallery._handle.snapshot().find(texts.pack(ids)) >= 0)
+        return np.flatnonzero(gallery._handle.snapshot().find(as_ids(ids).packed) >= 0)
     known = set(gallery.ids(among=Filter(ids=ids)))
     return np.flatnonzero([id_ in known for id_ in ids])
 
 
-def _picked(ids: list[str], rows: Rows) -> Sequence[str]:
+def _picked(ids: Sequence[str], rows: Rows) -> Sequence[str]:
     return ids if len(rows) == len(ids) else [ids[row] for row in rows.tolist()]
 
 

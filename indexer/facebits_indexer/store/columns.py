@@ -6,7 +6,6 @@ carries, so a window has few records and each row is rewritten only a few times.
 """
 
 import math
-import mmap
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,12 +13,15 @@ import lmdb
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from facebits_core import hosting
 from facebits_core.arrays import Bytes, Rows
 from facebits_indexer import texts
 from facebits_indexer.store import gathering
 from facebits_indexer.store.records import DamageError, seal, unseal
 
 WINDOW = 4096  # rows
+_OWN_PAGES = 1 << 14  # bytes; a value this long has pages of its own, whatever their size
+_COUNTING = np.arange(WINDOW + 1, dtype="<u4").data
 _KEY_BYTES = 8  # big-endian, so that keys sort as numbers
 
 
@@ -28,7 +30,13 @@ class _Column:
 
     def __init__(self, table: Any, window: int) -> None:
         self._table, self._window = table, window
-        self._addresses = np.zeros(0, np.int64)  # by window: its full, checked record, or 0
+        self._known = np.zeros((0, 3), np.int64)  # by window, for `gathering.known_homes`
+        self._marks: dict[int, NDArray[np.uint16]] = {}
+        self._read_once: set[int] = set()
+
+    def length(self, txn: lmdb.Transaction) -> int:
+        cursor = txn.cursor(self._table)
+        return int.from_bytes(cursor.key()) if cursor.last() else 0
 
     def _append(self, txn: lmdb.Transaction, first: int, data: Bytes, cuts: Rows | range) -> None:
         """Row `first + i` is data[cuts[i] : cuts[i + 1]]."""
@@ -47,7 +55,7 @@ class _Column:
             txn.delete(_key(start), db=self._table)
             start -= count
         count_bytes = (end - start).to_bytes(8, "little")
-        txn.put(_key(end), seal(count_bytes, *self._body(data), seed=end), db=self._table)
+        txn.put(_key(end), seal(count_bytes, *self._body(data, end - start), seed=end), db=self._table)
 
     def _record(self, cursor: lmdb.Cursor, row: int) -> tuple[int, int, memoryview]:
         """The first row, end row and body of the record that holds `row`."""
@@ -56,27 +64,41 @@ class _Column:
         key, record = cursor.item()
         end = int.from_bytes(key)
         count, body = _split(unseal(record, end))
-        if end - count > row:
+        if not end - count <= row < end:
             raise DamageError("a record is missing")
-        # A full record is never rewritten. One that is longer than a page has pages of its own,
-        # which LMDB then never moves, and the map is never resized: its address holds for good.
-        if count == self._window and len(body) > mmap.PAGESIZE:
-            window, addresses = row // self._window, self._addresses
-            if window >= len(addresses):
-                addresses = self._addresses = np.pad(addresses, (0, window + 1))
-            addresses[window] = gathering.address_of(body)
         return end - count, end, body
 
-    def _locate(self, txn: lmdb.Transaction, rows: Rows) -> Rows:
-        """For each row, its record's body's address, its count of rows, and its place in them."""
-        homes, unknown = gathering.known_homes(self._addresses, self._window, rows)
-        cursor, done = txn.cursor(self._table), 0
-        unknown = unknown[rows[unknown].argsort()]
-        while done < len(unknown):
-            first, end, body = self._record(cursor, rows.item(unknown.item(done)))
-            address = gathering.address_of(body)
-            done = gathering.settle(homes, rows, unknown, done, address, first, end)
-        return homes
+    def _take(self, txn: lmdb.Transaction, rows: Rows, size: int) -> Bytes:
+        """Rows of `size` bytes, or of text if that is 0."""
+        homes, unknown = gathering.known_homes(self._known, self._window, rows)
+        if len(unknown):
+            cursor, done = txn.cursor(self._table), 0
+            unknown = unknown[rows[unknown].argsort()]
+            while done < len(unknown):
+                first, end, body = self._record(cursor, rows.item(unknown.item(done)))
+                span = gathering.address_of(body), len(body)
+                done = gathering.settle(homes, rows, unknown, done, span, first, end)
+                if end - first == self._window and len(body) >= _OWN_PAGES:
+                    self._remember(first // self._window, span, size)
+        taken, intact = gathering.gather(homes, size)
+        if not intact:
+            raise DamageError("a record has changed since it was checked")
+        return taken
+
+    def _remember(self, window: int, body: tuple[int, int], size: int) -> None:
+        """A full record is never rewritten, LMDB never moves pages that a value has to itself, and
+        the map is never resized: the address holds for good."""
+        if window not in self._read_once:  # a single pass over the column would gain nothing
+            self._read_once.add(window)
+            return
+        homes, places = np.empty((self._window, 5), np.int64), np.arange(self._window)
+        gathering.settle(homes, places, places, 0, body, 0, self._window)
+        gathering.gather(homes, size)
+        marks = self._marks.setdefault(window, homes[:, gathering.MARK].astype(np.uint16))
+        known = self._known
+        if window >= len(known):
+            known = self._known = np.pad(known, ((0, window + 1), (0, 0)))
+        known[window] = *body, gathering.address_of(marks)
 
     def _records(
         self, txn: lmdb.Transaction, start: int, stop: int
@@ -91,7 +113,7 @@ class _Column:
     def _data(self, count: int, body: memoryview) -> Bytes:
         return np.frombuffer(body, np.uint8)
 
-    def _body(self, data: Bytes) -> list[memoryview]:
+    def _body(self, data: Bytes, count: int) -> list[memoryview]:
         return [data.data]
 
 
@@ -119,7 +141,7 @@ class ArrayColumn(_Column):
     def take(self, txn: lmdb.Transaction, rows: Rows) -> NDArray[Any]:
         """Any rows in any order."""
         size = self._dtype.itemsize * math.prod(self._row_shape)
-        return self._rows(gathering.gather_rows(self._locate(txn, rows), size).data)
+        return self._rows(self._take(txn, rows, size).data)
 
     def _rows(self, body: memoryview) -> NDArray[Any]:
         return np.frombuffer(body, self._dtype).reshape(-1, *self._row_shape)
@@ -129,7 +151,8 @@ class TextColumn(_Column):
     """A string a row. A body is the strings' boundaries as uint32, then the packed strings."""
 
     def append(self, txn: lmdb.Transaction, first: int, strings: texts.Texts) -> None:
-        self._append(txn, first, strings, texts.boundaries(strings))
+        cuts = texts.boundaries(strings) if strings.any() else range(len(strings) + 1)
+        self._append(txn, first, strings, cuts)
 
     def pieces(self, txn: lmdb.Transaction, start: int, stop: int) -> Iterator[texts.Texts]:
         """Views of LMDB's map, good until the transaction ends."""
@@ -138,15 +161,19 @@ class TextColumn(_Column):
             yield self._data(count, body)[cuts[wanted.start] : cuts[wanted.stop]]
 
     def take(self, txn: lmdb.Transaction, rows: Rows) -> list[str]:
-        return texts.unpack(self.take_packed(txn, rows))
+        packed = self.take_packed(txn, rows)
+        hosting.claim(3 * len(packed))  # packed, decoded, and split
+        return texts.unpack(packed)
 
     def take_packed(self, txn: lmdb.Transaction, rows: Rows) -> texts.Texts:
-        return gathering.gather_texts(self._locate(txn, rows))
+        return self._take(txn, rows, 0)
 
     def _data(self, count: int, body: memoryview) -> Bytes:
         return np.frombuffer(body, np.uint8, offset=4 * (count + 1))
 
-    def _body(self, data: Bytes) -> list[memoryview]:
+    def _body(self, data: Bytes, count: int) -> list[memoryview]:
+        if len(data) == count:  # all are empty, as metadata often is
+            return [_COUNTING[: count + 1], data.data]
         return [texts.boundaries(data).astype("<u4").data, data.data]
 
 

@@ -8,7 +8,10 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import msgspec
+import numpy as np
 import pyarrow as pa
+
+from facebits_core.arrays import Bytes, Rows
 
 # JSON's values stay Python's, since Arrow would force one type on them.
 Column: TypeAlias = "pa.Array[Any] | list[Any]"
@@ -82,6 +85,16 @@ class Chunk:
 
 def python_cells(column: Column) -> list[Any]:
     return column if isinstance(column, list) else column.to_pylist()
+
+
+def end_to_end(cells: "pa.Array[Any]") -> tuple[Bytes, Rows]:
+    """Arrow's texts or bytes, not copied, and the length of each."""
+    data = np.frombuffer(cells.buffers()[-1], np.uint8)
+    if pa.types.is_fixed_size_binary(cells.type):
+        cuts = (cells.offset + np.arange(len(cells) + 1)) * cells.type.byte_width
+    else:
+        cuts = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, 4 * cells.offset)
+    return data[cuts[0] : cuts[-1]], np.diff(cuts).astype(np.int64)
 
 
 def _as_object(cell: object) -> dict[str, Any] | None:

@@ -1,6 +1,7 @@
 """Cutting a text file into blocks of whole lines, which can be parsed apart from each other."""
 
 import codecs
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -24,24 +25,24 @@ class Block(NamedTuple):
 def blocks(path: Path, quote: bytes | None = None) -> Iterator[Block]:
     """A block does not end between two `quote`s."""
     with path.open("rb") as file:
-        text = file.read(min(BLOCK_BYTES, _FIRST_BLOCK_BYTES)).removeprefix(codecs.BOM_UTF8)
-        first, end = 1, b"\r" if b"\r" in text[:-1] and b"\n" not in text else b"\n"
-        while text:
-            if file.peek(1):
-                cut = _cut(text, end, quote)
-            else:
+        if file.peek(3).startswith(codecs.BOM_UTF8):
+            file.seek(len(codecs.BOM_UTF8))
+        first, size, end = 1, min(BLOCK_BYTES, _FIRST_BLOCK_BYTES), b"\n"
+        while text := file.read(size):
+            if first == 1:
+                end = b"\r" if b"\r" in text[:-1] and b"\n" not in text else b"\n"
+            if len(text) < size:
                 text += b"" if text.endswith(end) else end
                 cut = len(text)
+            else:
+                cut = _cut(text, end, quote)
+                file.seek(cut - size, os.SEEK_CUR)
             if cut:
-                block = text[:cut]
-                lines = _count(block, end)
+                lines = _count(block := text[:cut], end)
                 yield Block(first, lines, block)
-                first += lines
-            elif len(text) > _MAX_LINE_BYTES:
-                raise InputError(
-                    f"{path}, line {first}: it is over {_MAX_LINE_BYTES:,} bytes long."
-                )
-            text = text[cut:] + file.read(BLOCK_BYTES)
+                first, size = first + lines, BLOCK_BYTES
+            elif (size := 2 * size) > _MAX_LINE_BYTES:
+                raise InputError(f"{path}, line {first}: it is over {size // 2:,} bytes long.")
 
 
 def estimate_rows(path: Path, start: Block) -> int:

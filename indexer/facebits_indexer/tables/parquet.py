@@ -59,6 +59,7 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
 
 
 def _plain(column: "pa.Array[Any]") -> Column:
+    column.validate(full=True)  # the reader takes any bytes for UTF-8
     if isinstance(column, pa.DictionaryArray):
         column = column.dictionary_decode()
     if isinstance(column, pa.FixedShapeTensorArray):
@@ -67,5 +68,7 @@ def _plain(column: "pa.Array[Any]") -> Column:
         return [None if pairs is None else dict(pairs) for pairs in column.to_pylist()]
     if isinstance(column, pa.ExtensionArray):  # such as a UUID
         return [None if cell is None else str(cell) for cell in column.to_pylist()]
+    if column.type in (pa.large_binary(), pa.binary_view()):
+        return column.cast(pa.binary())
     is_text = column.type in (pa.large_string(), pa.string_view())
     return column.cast(pa.string()) if is_text or pa.types.is_temporal(column.type) else column

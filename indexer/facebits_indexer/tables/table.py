@@ -42,7 +42,7 @@ class Table(ABC):
     def pieces(self) -> Iterator[Callable[[], Chunk]]:
         """For each chunk, the call that parses it, which any thread may make."""
         with explained(self.path):
-            yield from self._pieces()
+            yield from map(explained(self.path), self._pieces())
 
     def has(self, column: str) -> bool:
         return column in self.columns
