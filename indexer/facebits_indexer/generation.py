@@ -16,6 +16,7 @@ import numpy as np
 from facebits_core.arrays import Words
 from facebits_core.errors import FacebitsError, StateError, StorageError
 from facebits_embedder.embedder import Embedder
+from facebits_indexer.ledger.mirror import PhotoMirror
 from facebits_indexer.mirror import (
     FieldMirror,
     MemberMirror,
@@ -25,8 +26,10 @@ from facebits_indexer.mirror import (
     TextMirror,
 )
 from facebits_indexer.scan.planes import LANES, lane_mask, unmark
-from facebits_indexer.store.environment import DATA_FILE, Counts, Store
+from facebits_indexer.store.data_file import DATA_FILE
+from facebits_indexer.store.environment import Counts, Store
 from facebits_indexer.store.folder import Folder
+from facebits_indexer.store.records import DamageError
 
 Value = TypeVar("Value")
 
@@ -70,6 +73,7 @@ class Moment:
     live: Words  # marks the rows that are not removed
     indexes: dict[str, Any]  # as recorded, by kind
     loaded: dict[str, Recent[Any]]  # the indexes in memory, by file
+    ledger: int = 0  # its length
     selections: Recent[Any] = field(default_factory=lambda: Recent(8))
 
 
@@ -83,6 +87,7 @@ class Generation:
         self.subject_names = TextMirror(store, store.subject_names)
         self.rows_by_id = NameMirror(store, store.ids)
         self.numbers_by_subject = NameMirror(store, store.subject_names)
+        self.photos = PhotoMirror(store)
         self.fields: Recent[FieldMirror] = Recent(16)
         self.surveys: Recent[Any] = Recent(2)
         self.censuses: Recent[Any] = Recent(4)
@@ -99,8 +104,11 @@ class Generation:
         return Embedder.from_bytes(self.store.embedder_bytes())
 
     def now(self) -> Moment:
-        if self.store.last_transaction() != self._moment.transaction:
+        seen = self._moment.transaction
+        if (last := self.store.last_transaction()) != seen:
             with self._lock, self.store.reading() as txn:
+                if last < seen:
+                    raise DamageError("it has lost its latest writes")
                 if txn.id() != self._moment.transaction:
                     self._moment = self._catch_up(self._moment, txn)
         return self._moment
@@ -116,7 +124,7 @@ class Generation:
         indexes = self.store.fact(txn, "indexes")
         files = (entry["file"] for entry in indexes.values())
         loaded = {file: before.loaded.get(file) or Recent(1) for file in files}
-        return Moment(txn.id(), counts, live, indexes, loaded)
+        return Moment(txn.id(), counts, live, indexes, loaded, self.store.fact(txn, "ledger"))
 
 
 _lock = threading.RLock()  # a finaliser may run while it is held
@@ -129,8 +137,6 @@ def open_generation(folder: Path) -> Generation:
         status = (folder / DATA_FILE).stat()
     except OSError as error:
         raise StorageError(f"{folder / DATA_FILE} cannot be read: {error.strerror}.") from None
-    if not status.st_size:  # LMDB would start it afresh
-        raise StorageError(f"{folder.parent} is damaged: {DATA_FILE} is empty.")
     identity = status.st_dev, status.st_ino
     with _lock:
         if entry := _open.get(identity):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from facebits_core import progress
 from facebits_core.errors import StateError, StorageError
 from facebits_core.keys import Key
 from facebits_indexer.generation import Generation, open_generation
@@ -35,7 +36,10 @@ class Handle:
     def writing(self) -> Iterator[Snapshot]:
         """The gallery as it is, which no other writer changes until the block ends."""
         with self.folder.locked():
-            snapshot = self.snapshot()
+            progress.check()  # the wait may have outlasted the caller's interest
+            generation = self.generation()
+            generation.store.recover()
+            snapshot = Snapshot(generation)
             self.folder.delete_all_but(snapshot.store.folder)  # what a killed rewrite left
             yield snapshot
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from facebits_core.arrays import Flags, Rows, Words
 from facebits_embedder.compiled import kernel, run_jobs
 from facebits_indexer import texts
-from facebits_indexer.growing import Growing
+from facebits_indexer.growing import Growing, reserved
 from facebits_indexer.names import NameTable
 from facebits_indexer.scan.planes import blocks_for, empty_planes, layout_for, write_codes
 from facebits_indexer.store.columns import WINDOW, TextColumn
@@ -42,8 +42,9 @@ class PlaneMirror:
 
     def _load(self, rows: int, threads: int) -> None:
         planes, loaded = self._planes, self._rows
-        if blocks_for(rows) * self._layout.stride > len(planes):
-            planes = empty_planes(self._layout, rows + rows // 2)
+        if (needed := blocks_for(rows) * self._layout.stride) > len(planes):
+            room = reserved(needed, np.uint64)
+            planes = empty_planes(self._layout, rows + rows // 2) if room is None else room
             used = blocks_for(loaded) * self._layout.stride
             planes[:used] = self._planes[:used]
 

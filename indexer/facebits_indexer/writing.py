@@ -48,7 +48,7 @@ def add(
 ) -> Added:
     """`codes` is called last, so that another thread may protect them meanwhile."""
     ids = labels.ids.packed
-    all_new = not snapshot.rows or labels.ids.absent_from == (snapshot.generation, snapshot.rows)
+    all_new = not snapshot.rows or labels.ids.absent_from == (snapshot.store.folder, snapshot.rows)
     earlier = np.zeros(0, np.int64) if all_new else snapshot.find(ids)
     replaced = earlier[earlier >= 0]
     if len(replaced) and not replace:

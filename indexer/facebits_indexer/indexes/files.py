@@ -13,8 +13,8 @@ import numpy as np
 from xxhash import xxh3_64
 
 from facebits_core.arrays import Rows
+from facebits_core.files import private
 from facebits_indexer.indexes.library import load_faiss
-from facebits_indexer.store.folder import private
 
 
 def write_index(path: Path, built: Any, arrays: list[Rows]) -> str:
@@ -45,6 +45,15 @@ def read_index(path: Path, checksum: str) -> tuple[Any, list[Rows]] | None:
         while file.peek(1):
             arrays.append(np.load(file))
         return built, arrays
+
+
+def is_damaged(path: Path, checksum: str) -> bool:
+    """A missing file is not: a purge leaves none, and it is built when it is needed."""
+    try:
+        with path.open("rb") as file:
+            return _checksum(file) != checksum
+    except FileNotFoundError:
+        return False
 
 
 def _checksum(file: Any) -> str:

@@ -55,7 +55,9 @@ class _Column:
             txn.delete(_key(start), db=self._table)
             start -= count
         count_bytes = (end - start).to_bytes(8, "little")
-        txn.put(_key(end), seal(count_bytes, *self._body(data, end - start), seed=end), db=self._table)
+        txn.put(
+            _key(end), seal(count_bytes, *self._body(data, end - start), seed=end), db=self._table
+        )
 
     def _record(self, cursor: lmdb.Cursor, row: int) -> tuple[int, int, memoryview]:
         """The first row, end row and body of the record that holds `row`."""

@@ -1,10 +1,12 @@
 """One generation's LMDB environment: a log of faces that only grows."""
 
 import ctypes
+import errno
 import json
 import mmap
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import ExitStack
 from dataclasses import astuple
 from pathlib import Path
 from types import TracebackType
@@ -14,16 +16,16 @@ import lmdb
 import numpy as np
 from numpy.typing import NDArray
 
-from facebits_core import limits
+from facebits_core import ledger, limits
 from facebits_core.arrays import Codes, Rows
 from facebits_core.errors import LimitError, StorageError
 from facebits_core.keys import KeyLabel
 from facebits_indexer import texts
 from facebits_indexer.store.columns import WINDOW, ArrayColumn, TextColumn
+from facebits_indexer.store.data_file import MAX_READERS, DataFile
 from facebits_indexer.store.records import DamageError, seal, unseal
 from facebits_indexer.store.windows import Windows
 
-DATA_FILE = "data.mdb"
 NO_SUBJECT = -1
 _MAX_ROWS = 2**31 - 1
 _NOTES_WINDOW = 256  # rows; metadata can be long, and a record is checked whole to read one row
@@ -37,6 +39,7 @@ _TABLES = (
     "origins",
     "removed",
     "clusters",
+    "ledger",
 )
 
 
@@ -75,25 +78,42 @@ class Store:
     """Use the columns inside `with store.reading() as txn` or `with store.writing() as txn`."""
 
     def __init__(self, folder: Path, new: tuple[Settings, bytes] | None = None) -> None:
-        """Open the environment, or make it from `new`: its settings and its embedder."""
+        """Open the environment, or make it from `new`: its settings and its embedder.
+
+        A new one does not sync its commits: `Folder.next_generation` syncs it once, at the end.
+        """
         self.folder = folder
         self.inherited = False  # by a fork, after which it must not be used
         self.calls: list[None] = []  # an entry for each thread that is inside LMDB
-        with _Explained(self):
+        self._short: tuple[int, int] | None = None  # a transaction and a size, short but whole
+        with Explained(self), ExitStack() as opened:
+            self.file = DataFile(folder, new is not None)
+            opened.callback(self.file.close)
+            if new is None:
+                self.file.head()
             self._env = lmdb.open(
                 os.fsencode(folder),
                 map_size=limits.MAX_GALLERY_BYTES,
                 mode=0o700,
                 create=False,
+                sync=new is None,
                 max_dbs=len(_TABLES),
-                max_readers=1024,
+                max_readers=MAX_READERS,
                 max_spare_txns=0,  # a forked child would end its parent's spare one
                 lib_version=0,
             )
-            self._refuse_if_cut_short()
-            tables = {
+            opened.callback(self._env.close)
+            self.page_size: int = self._env.stat()["psize"]
+            if new is None:
+                self.check_pages()
+            self.tables = {
                 name: self._env.open_db(name.encode(), create=new is not None) for name in _TABLES
             }
+            self._set_up(self.tables, new)
+            self.check_lengths()
+            self._opened = opened.pop_all()
+
+    def _set_up(self, tables: dict[str, Any], new: tuple[Settings, bytes] | None) -> None:
         self._facts = tables["facts"]
         if new is not None:
             with self.writing() as txn:
@@ -102,6 +122,7 @@ class Store:
                 self.put_fact(txn, "indexes", {})
                 self.put_fact(txn, "survey", None)
                 self.put_fact(txn, "clusters", None)
+                self.put_fact(txn, "ledger", 0)
                 txn.put(b"embedder", seal(new[1]), db=self._facts)
         with self.reading() as txn:
             self.settings = Settings(**self.fact(txn, "settings"))
@@ -113,6 +134,7 @@ class Store:
         self.origins = TextColumn(tables["origins"], _NOTES_WINDOW)
         self.removed = ArrayColumn(tables["removed"], "<i8")
         self.clusters = Windows(tables["clusters"], 3)
+        self.ledger = ArrayColumn(tables["ledger"], "<u8", (ledger.COLUMNS,))
 
     def reading(self) -> "_Transaction":
         return _Transaction(self, self._env, False)
@@ -122,11 +144,63 @@ class Store:
         return _Transaction(self, self._env, True)
 
     def last_transaction(self) -> int:
+        """This also refuses a file that has gone back, or whose lost end would kill a reader."""
         self.calls.append(None)
         try:
-            return self._env.info()["last_txnid"]
+            if (size := self.file.size()) < 2 * self.page_size:
+                self.check_pages()
+            acknowledged, info = self.file.acknowledged(), self._env.info()
+            last: int = info["last_txnid"]
+            if last < acknowledged:
+                self._check_head()
+            needed = (info["last_pgno"] + 1) * self.page_size
+            if size < needed and self.file.size() < needed and (last, size) != self._short:
+                self.check_pages()
+                self._short = last, size
+            return last
         finally:
             self.calls.pop()
+
+    def check_pages(self, thorough: bool = False) -> None:
+        self._check_head()  # a transaction begins by reading it
+        with self.reading():
+            self.file.check_pages(thorough)
+
+    def _check_head(self) -> None:
+        with Explained(self):
+            self.file.head()
+
+    def check_lengths(self) -> None:
+        """This is how a page shows that is sound but outdated, as in a copy of a file in use."""
+        by_row = self.codes, self.ids, self.subjects, self.metadata, self.origins
+        with self.reading() as txn:
+            counts = Counts(**self.fact(txn, "counts"))
+            lengths = dict.fromkeys(by_row, counts.rows)
+            lengths |= {self.removed: counts.removed, self.subject_names: counts.subject_names}
+            lengths[self.ledger] = self.fact(txn, "ledger")
+            if any(column.length(txn) != length for column, length in lengths.items()):
+                raise DamageError("its tables are not of one moment")
+
+    def records(self) -> Generator[tuple[str, bytes, memoryview], None, None]:
+        """Each table's name, keys and checked values. A value is good until the next is taken."""
+        with self.reading() as txn:
+            for name, table in self.tables.items():
+                for key, value in txn.cursor(table):
+                    unseal(value, 0 if table is self._facts else int.from_bytes(key))
+                    yield name, bytes(key), value
+
+    def recover(self) -> None:
+        """Show readers what a writer had committed when it was killed. Hold the gallery's lock.
+
+        LMDB would do that only in the next write, which has by then been planned without it.
+        """
+        last = self.last_transaction()
+        with self.reading() as txn:
+            self.file.require_in_place()
+            hidden = txn.id() < last
+        if hidden:
+            with self.writing():
+                pass
 
     def fact(self, txn: lmdb.Transaction, name: str) -> Any:
         return json.loads(bytes(unseal(txn.get(name.encode(), db=self._facts))))
@@ -135,6 +209,7 @@ class Store:
         txn.put(name.encode(), seal(json.dumps(value).encode()), db=self._facts)
 
     def embedder_bytes(self) -> bytes:
+        self.last_transaction()  # unlike the columns, this is read without a snapshot
         with self.reading() as txn:
             return bytes(unseal(txn.get(b"embedder", db=self._facts)))
 
@@ -163,14 +238,7 @@ class Store:
             self.put_fact(txn, "counts", Counts(rows, removals + len(removed), names)._asdict())
 
     def close(self) -> None:
-        self._env.close()
-
-    def _refuse_if_cut_short(self) -> None:
-        """Reading a mapped page past the file's end would kill the process."""
-        needed = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
-        if (self.folder / DATA_FILE).stat().st_size < needed:
-            self._env.close()
-            raise DamageError(f"{DATA_FILE} is cut short")
+        self._opened.close()
 
 
 def unmap(piece: NDArray[Any]) -> None:
@@ -183,7 +251,7 @@ def unmap(piece: NDArray[Any]) -> None:
 _LIBC = ctypes.CDLL(None)
 
 
-class _Explained:
+class Explained:
     """Turns what LMDB and the checksums raise into errors for the user."""
 
     def __init__(self, store: Store) -> None:
@@ -202,7 +270,9 @@ class _Explained:
                 "(FACEBITS_MAX_GALLERY_BYTES). Purge it, or raise the limit."
             ) from error
         if isinstance(error, _DAMAGE):
-            raise StorageError(f"{gallery} is damaged: {error}. Restore a copy of it.") from error
+            raise StorageError(f"{gallery} is damaged: {error}. Restore a backup.") from error
+        if isinstance(error, OSError):
+            raise StorageError(f"{gallery} cannot be read or written: {error.strerror}.") from error
         if isinstance(error, lmdb.Error):
             raise StorageError(f"{gallery} cannot be read or written: {error}.") from error
 
@@ -216,7 +286,7 @@ _DAMAGE = (
 )
 
 
-class _Transaction(_Explained):
+class _Transaction(Explained):
     def __init__(self, store: Store, env: lmdb.Environment, write: bool) -> None:
         self._store, self._env, self._write = store, env, write
 
@@ -235,8 +305,14 @@ class _Transaction(_Explained):
         try:
             if error is None and self._write:
                 self._txn.commit()
+                self._store.file.acknowledge(self._env.info()["last_txnid"])
         except lmdb.Error as failure:
             error = failure
-        self._txn.abort()
-        self._store.calls.pop()
+        finally:
+            self._txn.abort()
+            self._store.calls.pop()
+        if self._write and isinstance(error, lmdb.Error) and not isinstance(error, _DAMAGE):
+            used = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
+            if self._store.file.give_back(used):  # LMDB calls a short write an input/output error
+                error = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         super().__exit__(None, error, None)

@@ -4,6 +4,7 @@ Erasing needs a new LMDB environment while other processes may still map the old
 a new generation and then swaps the pointer.
 """
 
+import errno
 import fcntl
 import json
 import os
@@ -11,11 +12,12 @@ import re
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TypeAlias
+from typing import TextIO, TypeAlias
 
 from facebits_core.errors import ExistsError, NotFoundError, StorageError
+from facebits_core.files import private, sync
 
 FORMAT_VERSION = 1
 _POINTER = "gallery.json"
@@ -54,7 +56,7 @@ class Folder:
                     f"{self.path} has format {pointer['format']}, which is newer than the "
                     f"format {FORMAT_VERSION} of this facebits. Upgrade facebits."
                 )
-            if _GENERATION.fullmatch(name := pointer["generation"]):
+            if pointer["format"] > 0 and _GENERATION.fullmatch(name := pointer["generation"]):
                 return self.path / str(name)
         except (ValueError, LookupError, TypeError):
             pass
@@ -71,8 +73,7 @@ class Folder:
     @contextmanager
     def locked(self, wait: bool = True) -> Iterator[None]:
         """Exclude other writers, in any thread or process. The kernel frees a dead one's lock."""
-        with self.explained(), open(self.path / _LOCK, "a", opener=private) as file:
-            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        with self.explained(), self._lock(wait) as file:
             try:
                 yield
             finally:
@@ -84,12 +85,20 @@ class Folder:
         with self.explained():
             self._refuse_if_taken()
             self.path.mkdir(0o700, parents=True, exist_ok=True)
-            _sync(self.path.parent)
+            sync(self.path.parent)
         with self.locked():
             self._refuse_if_taken()
             (self.path / _UNFINISHED).touch(0o600)
             yield
             (self.path / _UNFINISHED).unlink()
+
+    @contextmanager
+    def taken_over(self) -> Iterator[None]:
+        """`claimed`, but a gallery may be there, however damaged."""
+        with self.explained():
+            ours = self.path.is_dir() and any(self._generations())
+        with self.locked() if ours or self._has_our_pointer() else self.claimed():
+            yield
 
     @contextmanager
     def next_generation(self) -> Iterator[Path]:
@@ -101,19 +110,26 @@ class Folder:
             yield generation
             with open(draft, "w", opener=private) as file:
                 json.dump({"format": FORMAT_VERSION, "generation": generation.name}, file)
-            for path in (draft, generation, self.path):
-                _sync(path)
+            for path in (*generation.iterdir(), generation):
+                self.hand_over(path)
+                sync(path)
+            sync(self.path)
         except BaseException:
             shutil.rmtree(generation)
             raise
         draft.replace(self._pointer)
-        _sync(self.path)
+        sync(self.path)
         self.delete_all_but(generation)
 
     def delete_all_but(self, generation: Path) -> None:
         """Hold the lock."""
         for other in self._others(generation):
-            shutil.rmtree(other)
+            _delete(other)
+
+    def hand_over(self, path: Path) -> None:
+        """What root writes into another user's gallery must be that user's, to stay readable."""
+        if os.geteuid() == 0 and (owner := self.path.stat()).st_uid != 0:
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
     def tidy(self) -> None:
         """Delete what a killed rewrite left, unless a writer is at work or we may not write."""
@@ -129,9 +145,31 @@ class Folder:
         except OSError as error:
             raise _refusal(self.path, error) from error
 
-    def _others(self, generation: Path) -> list[Path]:
+    def _lock(self, wait: bool) -> TextIO:
+        while True:
+            with ExitStack() as opened:
+                try:
+                    file = opened.enter_context(open(self.path / _LOCK, "a", opener=private))
+                except FileNotFoundError:
+                    self.stamp()  # says so in the user's words
+                    raise
+                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                with suppress(FileNotFoundError):  # the gallery may have gone while we waited
+                    if os.path.samestat(os.fstat(file.fileno()), (self.path / _LOCK).stat()):
+                        opened.pop_all()
+                        return file
+
+    def _generations(self) -> list[Path]:
         names = filter(_GENERATION.fullmatch, os.listdir(self.path))  # noqa: PTH208 - every write
-        return [self.path / name for name in names if name != generation.name]
+        return [self.path / name for name in names]
+
+    def _others(self, generation: Path) -> list[Path]:
+        return [other for other in self._generations() if other.name != generation.name]
+
+    def _has_our_pointer(self) -> bool:
+        with suppress(StorageError):
+            return bool(self.generation())
+        return False
 
     def _refuse_if_taken(self) -> None:
         if self.holds_gallery():
@@ -146,17 +184,14 @@ class Folder:
             )
 
 
-def private(path: str, flags: int) -> int:
-    """An `opener` that makes files for their owner alone."""
-    return os.open(path, flags, 0o600)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _delete(folder: Path) -> None:
+    """A process that is opening it just now may put a file back."""
+    while os.path.lexists(folder):
+        try:
+            shutil.rmtree(folder)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.ENOENT):
+                raise
 
 
 def _refusal(path: Path, error: OSError) -> StorageError:

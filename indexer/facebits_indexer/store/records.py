@@ -2,7 +2,10 @@
 
 from xxhash import xxh3_64, xxh3_64_digest
 
+from facebits_core.progress import report
+
 _CHECKSUM_BYTES = 8
+_BYTES_A_REPORT = 1 << 24
 
 
 class DamageError(Exception):
@@ -23,3 +26,16 @@ def unseal(record: bytes | memoryview | None, seed: int = 0) -> memoryview:
     if xxh3_64_digest(view[:-_CHECKSUM_BYTES], seed) != view[-_CHECKSUM_BYTES:]:
         raise DamageError("a record fails its checksum")
     return view[:-_CHECKSUM_BYTES]
+
+
+class Meter:
+    """Reports the progress of a pass over records, by their bytes."""
+
+    def __init__(self, stage: str, total: int) -> None:
+        self._stage, self._total, self._done, self._due = stage, total, 0, 0
+
+    def advance(self, size: int) -> None:
+        self._done += size
+        if self._done >= self._due:
+            self._due = self._done + _BYTES_A_REPORT
+            report(self._stage, min(self._done, self._total), self._total)
