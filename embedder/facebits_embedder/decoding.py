@@ -1,6 +1,7 @@
 """A photo's file to upright RGB pixels."""
 
 import io
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from facebits_core import limits
 from facebits_core.errors import FacebitsError, LimitError, PhotoError, UnreadPhotoError
@@ -41,6 +42,8 @@ if find_spec("pillow_heif"):
 # Pillow's own limit is lower than ours, and holds for the whole process.
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, limits.MAX_PHOTO_PIXELS)
+# Photoshop's history can pass the 1 MB allowed for one text. The limit on all texts stays.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 # It warns of what we go on to refuse, or of damaged tags that do not touch the pixels.
 warnings.filterwarnings("ignore", module=r"PIL\.(Image|JpegImagePlugin|TiffImagePlugin)$")
 
@@ -115,7 +118,7 @@ def _upright(image: Image.Image) -> Image.Image:
     """Pillow's exif_transpose also rewrites the other tags, and fails on a camera's odd ones."""
     try:
         turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except SyntaxError:  # unreadable tags, which a viewer would ignore too
+    except (SyntaxError, struct.error):  # unreadable tags, which a viewer would ignore too
         return image
     return image if turn is None else image.transpose(turn)
 

@@ -8,8 +8,8 @@ import numpy as np
 from facebits_core.inputs import Photo
 from facebits_embedder.decoding import Picture, decode, in_memory
 
-# Of the first view. For a 12-megapixel JPEG that is a half: a quarter takes nearly as long to decode,
-# and leaves most faces in need of a second decoding.
+# Of the first view. For a 12-megapixel JPEG that is a half: a quarter takes nearly as long to
+# decode, and leaves most faces in need of a second decoding.
 _LEAST_SIDE = 1600
 
 

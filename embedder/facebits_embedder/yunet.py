@@ -75,7 +75,7 @@ class YuNet:
         return [face for face in faces if face.confidence >= _LEAST_CONFIDENCE]
 
     def _with_specks(self, faces: list[Detection], fine: Picture, views: Views) -> list[Detection]:
-        """A closer look takes four times as long, so it is for crowds and photos with no face yet."""
+        """A closer look takes four times as long, so it is for crowds and for empty photos."""
         closer = _reduction_to(_CLOSE_AREA, views)
         if fine.reduction < _WORTHWHILE * closer or (
             faces and min(face.side for face in faces) >= _SPECK * fine.reduction

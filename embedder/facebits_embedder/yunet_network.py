@@ -30,7 +30,7 @@ _BODY_UNITS = 14  # each a 1 x 1 and a 3 x 3 convolution; the heads follow
 class YuNetNetwork:
     def __init__(self, content: bytes) -> None:
         first, *layers = read_convolutions(content)
-        pairs = list(zip(layers[::2], layers[1::2], strict=True))
+        pairs: list[tuple[Convolution, ...]] = list(zip(layers[::2], layers[1::2], strict=True))
         # A stride's four heads run as one, of 16 channels: class, box, objectness and landmarks.
         heads = [pairs[_BODY_UNITS + level :: len(_STRIDES)] for level in range(len(_STRIDES))]
         pairs[_BODY_UNITS:] = [tuple(map(_joined, *head)) for head in heads]

@@ -75,9 +75,8 @@ class ConvNet:
 def stem(layer: Convolution, scale: float = 1, *, bgr: bool = False) -> Step:
     """3 x 3 over RGB pixels times `scale`."""
     weights = layer.weights.reshape(-1, 3, 9)[:, :: -1 if bgr else 1].swapaxes(1, 2) * scale
-    return Step(
-        kernels.STEM, layer.stride, float_mixer(layer._replace(weights=weights.reshape(-1, 27)))
-    )
+    mixer = float_mixer(layer._replace(weights=weights.reshape(-1, 27)))
+    return Step(kernels.STEM, layer.stride, mixer)
 
 
 def filtering(layer: Convolution, mixer: Floats | None, levels: Levels | None = None) -> Step:
@@ -146,9 +145,8 @@ def _quantise(
             run = place // (RUN * LANES)
             whole = round(weights[output, channel] * steps[channel] * (_MOST_WEIGHT / most))
             wholes[group, run + 1 + place // 4, 4 * lane + place % 4] = whole
-            origins[group, run * (2 * RUN + 1), 2 * lane + place // 2 % 2] -= whole * int(
-                usual[channel]
-            )
+            row, half_sum = run * (2 * RUN + 1), 2 * lane + place // 2 % 2
+            origins[group, row, half_sum] -= whole * int(usual[channel])
     return units
 
 

@@ -14,7 +14,8 @@ from itertools import product
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
+from numba.core import cgutils
 
 from facebits_embedder.compiled import intrinsic
 
