@@ -28,7 +28,7 @@ def measure(corpus: Corpus, seconds: float) -> None:
                 cores = f"{(job_seconds() - before) / times.took:.2f}"
                 rows.append([load, beside, *(f"{figure:,.1f}" for figure in figures), cores])
 
-        identify(0)
+        gallery.identify(embeddings=corpus.probes)
         calling(identify, 32, 0.1)
         add_rows("nothing")
         job = gallery.start_cluster()

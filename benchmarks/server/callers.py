@@ -31,6 +31,8 @@ def measure(corpus: Corpus, seconds: float) -> None:
             "identify, embedding": lambda n: people.identify(embeddings=embeddings[n]),
             "identify, embedding, keyed": lambda n: keyed.identify(embeddings=embeddings[n]),
         }
+        for gallery in people, keyed:  # the first read of each page of the store is slower
+            gallery.identify(embeddings=embeddings)
         for n in range(8):
             expected, found, *_ = (call(n) for call in calls.values())
             if np.frombuffer(expected, np.int32, peer.K).tolist() != found.distances[0].tolist():

@@ -23,7 +23,7 @@ class WrongAnswerError(Exception):
 
 @dataclass
 class Passing:
-    """A face that is added during the run, with the times at which its two writes began and ended."""
+    """A face that is added during the run, and when its two writes began and ended."""
 
     id: str
     subject: str

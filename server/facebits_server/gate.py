@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
@@ -11,6 +10,7 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
 from facebits_core.errors import InputError
+from facebits_proto import brief
 from facebits_proto.statuses import refuse
 from facebits_server.admission import Visit
 from facebits_server.audit import Audit
@@ -18,6 +18,7 @@ from facebits_server.calls import Call, Needs
 from facebits_server.metrics import Metrics
 from facebits_server.quotas import Usage
 from facebits_server.refusals import refusal_of
+from facebits_server.routing import Handler, Routes, as_one
 from facebits_server.tenants import Tenants
 
 _ANY_DISK = Usage(disk_bytes=1)
@@ -36,12 +37,13 @@ class Gate:
     def serve(self, server: grpc.Server, schema: ServiceDescriptor, service: object) -> None:
         """Each method of the schema must have a handler that says what it `needs`."""
         handlers = {method.name: self._wrap(method, service) for method in schema.methods}
-        # A generic handler, as gRPC waits for a registered method's first message by itself.
-        server.add_generic_rpc_handlers(
-            [grpc.method_handlers_generic_handler(schema.full_name, handlers)]
-        )
+        joined = {
+            name: self._wrap(schema.methods_by_name[name], service, joins=True)
+            for name in handlers.keys() & brief.METHODS
+        }
+        server.add_generic_rpc_handlers([Routes(schema.full_name, handlers, joined)])
 
-    def _wrap(self, method: MethodDescriptor, service: object) -> "grpc.RpcMethodHandler[Any, Any]":
+    def _wrap(self, method: MethodDescriptor, service: object, joins: bool = False) -> Handler:
         """To gRPC all take a stream, which is the same on the wire.
 
         That way it reads no message until we ask, so a call that is refused costs no memory.
@@ -70,7 +72,8 @@ class Gate:
                         requests = map(parse, visit.read(messages))
                         answer = handler(requests if takes_stream else _first(requests), call)
                         parts = answer if gives_stream else (answer,)
-                        yield from visit.send(part.SerializeToString() for part in parts)
+                        sent = (part.SerializeToString() for part in parts)
+                        yield from visit.send(as_one(sent) if joins else sent)
                     status = "OK"
                     return
                 except grpc.RpcError:
@@ -88,13 +91,13 @@ class Gate:
             [response] = answers(messages, context)
             return response
 
-        if gives_stream:
+        if gives_stream and not joins:
             return grpc.stream_stream_rpc_method_handler(answers)
         return grpc.stream_unary_rpc_method_handler(answer)
 
     def _let_in(self, call: Call, needs: Needs) -> None:
         tenant = call.tenant
-        tenant.calls[call.context] = call.token
+        tenant.enter(call.context, call.token)
         if (rate := tenant.record.quotas.calls_a_second) is not None:
             tenant.rate_limit.take(rate)
         call.require(needs.scope)

@@ -48,7 +48,7 @@ _IDENTIFY = _Question[Identification](
 
 
 class _Rider:
-    """It wakes with an answer, or with riders to lead, or with neither, to go alone."""
+    """It wakes with an answer, or to lead the next pass, or with neither, to go alone."""
 
     __slots__ = ("answer", "asleep", "call", "leads", "rows")
 
@@ -63,7 +63,7 @@ class _Rider:
 class Passes:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._waiting: dict[Hashable, list[_Rider]] = {}  # has a line while a pass of it is on
+        self._waiting: dict[Hashable, list[_Rider]] = {}  # has a line while its pass is under way
         self.passes = self.riders = 0
 
     def search(self, call: Call, gallery: pb.GalleryRef, faces: Given, **how: Any) -> Neighbours:
@@ -108,8 +108,10 @@ class Passes:
             (faces.form, faces.model, faces.fingerprint, faces.rows.shape[1]),
             (question.method, *how.items()),
         )
+        if line in self._waiting and faces.form == "embeddings":
+            as_embeddings(faces.rows)  # or a bad probe would spoil the pass for the others
         me = _Rider(call, faces.rows)
-        if riders := self._join(line, me, faces):
+        if riders := self._join(line, me):
             self._lead(line, riders, ask, question.part)
         if me.answer is None:
             progress.check()
@@ -117,10 +119,8 @@ class Passes:
         answer: Answer = me.answer
         return answer
 
-    def _join(self, line: Hashable, me: _Rider, faces: Given) -> list[_Rider]:
+    def _join(self, line: Hashable, me: _Rider) -> list[_Rider]:
         """The riders, if it falls to this call to make a pass."""
-        if line in self._waiting and faces.form == "embeddings":
-            as_embeddings(faces.rows)  # or a bad probe would spoil the pass for the others
         with self._lock:
             if line not in self._waiting:
                 self._waiting[line] = []

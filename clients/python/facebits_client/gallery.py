@@ -16,7 +16,7 @@ from facebits_client.download import download
 from facebits_client.jobs import RemoteJob
 from facebits_client.ledger import RemoteLedger
 from facebits_client.upload import Upload
-from facebits_core import inputs
+from facebits_core import inputs, limits
 from facebits_core.arrays import Codes
 from facebits_core.duplicate_kinds import CONFIDENCE, as_kinds
 from facebits_core.errors import InputError, StateError
@@ -41,7 +41,7 @@ from facebits_core.results import (
     Origin,
     Verification,
 )
-from facebits_proto import answers, groupings, pb, verdicts
+from facebits_proto import answers, brief, groupings, pb, verdicts
 from facebits_proto.arguments import (
     write_demand,
     write_filter,
@@ -54,12 +54,14 @@ from facebits_proto.parts import Part, cut_into_calls, join, text_sizes
 
 _LAST_CLUSTER = 2**63 - 1  # the largest in the schema, and as unknown as any larger one
 
+_BRIEF = brief.MAX_BYTES // (4 * limits.MAX_NAME_BYTES)  # faces in an answer, whatever their names
+
 
 class RemoteGallery:
     """Get one from a `Client`. The key is sent with every call, and the server does not keep it."""
 
     def __init__(self, connection: Connection, name: str, key: Key | None) -> None:
-        self.name = name
+        self.name, self.path = name, f"{connection.address}/{name}"
         self._connection, self._stub = connection, connection.stub
         self._reference = reference(name, key)
         self._closed = False
@@ -271,7 +273,7 @@ class RemoteGallery:
         request = pb.NameClusterRequest(
             gallery=self._reference,
             cluster=min(cluster, _LAST_CLUSTER),
-            subject=subject,
+            subject=subject or "",
             request_id=request_id(),
         )
         return self._open().ask(self._stub.NameCluster, request).faces
@@ -441,8 +443,11 @@ class RemoteGallery:
         query: Query,
         claimed: Claims | None = None,
     ) -> Part:
+        connection, each = self._open(), 1 if claimed else getattr(query, "k", 0)
+        is_brief = 0 < len(probes.rows) * each <= _BRIEF  # a search by radius has no bound
+        gather = connection.gather_brief if is_brief else connection.gather
         with probes.naming_photos():
-            return join(probes.ask(partial(self._open().gather, method), query, claimed))
+            return join(probes.ask(partial(gather, method), query, claimed))
 
     def _open(self) -> Connection:
         if self._closed:
