@@ -187,7 +187,8 @@ def copies(file: Path, folder: Path, count: int) -> None:
     "--shape", type=click.Choice(["subjects", "unlabelled", "equal", "two"]), default="subjects"
 )
 def speed(faces: int, shape: str) -> None:
-    """Five photos a person with 1% of them split; no subjects; one code; or two galleries."""
+    """Five photos a person, of whom 1% are split and 1% have a copy; the same with no subjects;
+    one code for all; or two galleries that share 1% of the people."""
     embedder, crowd, ids = Embedder.default(), Crowd(), [str(n) for n in range(faces)]
     codes = np.concatenate(
         [
@@ -196,21 +197,24 @@ def speed(faces: int, shape: str) -> None:
         ]
     )
     subjects = [f"p{n // 5}{'b' if n % 500 < 2 else ''}" for n in range(faces)]
+    bits_of_a_copy = np.random.default_rng(0).random((len(codes[252::500]), embedder.bits)) < 0.13
+    codes[252::500] = codes[251::500] ^ np.packbits(bits_of_a_copy, axis=1)
     if shape == "equal":
         codes[:] = codes[0]
-    first = np.arange(faces) % 500 >= 2 if shape == "two" else np.ones(faces, bool)
-    first[faces // 2 :] &= shape != "two"
+    numbers = np.arange(faces)
+    first = (numbers % 500 < 2) | (numbers // 5 % 2 == 1) | (shape != "two")
     with tempfile.TemporaryDirectory() as folder:
         one, other = (Gallery.create(Path(folder, name), embedder) for name in "ab")
         for gallery, rows in ((one, np.flatnonzero(first)), (other, np.flatnonzero(~first))):
             names = None if shape == "unlabelled" else [subjects[row] for row in rows]
             gallery.add([ids[row] for row in rows], codes=codes[rows], subjects=names)
         del codes, ids, subjects
-        start = time.perf_counter()
+        start, before = time.perf_counter(), time.process_time()
         found = one.duplicates(other if shape == "two" else None)
-        seconds = time.perf_counter() - start
+        seconds, of_cpu = time.perf_counter() - start, time.process_time() - before
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(f"{seconds:.1f} s, {peak:.2f} GiB at most,", dict(Counter(each.kind for each in found)))
+    print(f"{seconds:.1f} s, {of_cpu:.1f} s of CPU, {peak:.2f} GiB at most")
+    print(dict(Counter(each.kind for each in found)))
 
 
 if __name__ == "__main__":

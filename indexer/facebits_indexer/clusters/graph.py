@@ -22,7 +22,6 @@ _MIN_LIST = 2 * LANES  # on average; a list fills whole blocks, so shorter ones 
 _ROUTING_COST = 8  # of measuring a point against a centre, in comparisons of codes
 _PROBES_FOR_ONE_LIST = 256
 _BATCHES_A_REPORT = 8  # on each thread
-_VISITS = 32  # of `neighbour_graph`
 _DIMENSIONS = 128
 
 
@@ -90,14 +89,14 @@ class Graph:
         return np.concatenate(left), np.concatenate(right, dtype=int), np.concatenate(distances)
 
 
-def neighbour_graph(codes: Codes, k: int, threads: int) -> tuple[Rows, Distances]:
+def neighbour_graph(codes: Codes, k: int, threads: int, visits: int) -> tuple[Rows, Distances]:
     """[len(codes), min(k, len(codes))], nearest first. A code may be among its own."""
-    if _count_lists(len(codes), len(codes), _VISITS) == 1:
+    if _count_lists(len(codes), len(codes), visits) == 1:
         return nearest_among(codes, codes, k, threads)
     order, each, bits = shuffled_rows(codes), np.arange(len(codes)), 8 * codes.shape[1]
     with own_threads():
         points = keyless_points(codes, order, _DIMENSIONS, threads)
-        left, right, found = Graph(points, codes[order], each, _VISITS, threads).search(k, bits)
+        left, right, found = Graph(points, codes[order], each, visits, threads).search(k, bits)
     starts = np.flatnonzero(np.diff(left, prepend=-1))
     places = order[left], np.arange(len(left)) - starts.repeat(np.diff(starts, append=len(left)))
     rows, distances = each[:, None].repeat(k, axis=1), np.full((len(codes), k), bits, np.int32)
