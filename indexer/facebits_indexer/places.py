@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:  # naming a gallery must not wait for Numba
-    from facebits_core.keys import Key
+    from facebits_core.keys import Key, KeyLabel
     from facebits_embedder.embedder import Embedder
     from facebits_indexer.gallery import Gallery
 
@@ -22,7 +23,7 @@ class Place(Protocol):
     def create(
         self,
         embedder: Embedder | None = None,
-        key: Key | None = None,
+        key: Key | KeyLabel | None = None,
         *,
         bits: int | None = None,
         threads: int | None = None,
@@ -54,7 +55,7 @@ class LocalPlace:
     def create(
         self,
         embedder: Embedder | None = None,
-        key: Key | None = None,
+        key: Key | KeyLabel | None = None,
         *,
         bits: int | None = None,
         threads: int | None = None,
@@ -77,3 +78,14 @@ class LocalPlace:
         return str(self._path)
 
     __str__ = __fspath__
+
+
+def with_embedder(gallery: Gallery) -> Gallery:
+    """A client's gallery offers only its embedder's bytes, as the client holds no face logic."""
+    from facebits_embedder.embedder import Embedder
+
+    remote: Any = gallery
+    if hasattr(remote, "embedder_bytes") and not hasattr(remote, "embedder"):
+        gallery = copy.copy(gallery)
+        vars(gallery)["embedder"] = Embedder.from_bytes(remote.embedder_bytes())
+    return gallery

@@ -15,12 +15,17 @@ from facebits_server.server import Server
 from tests.serving import FREE_PORT
 
 SCRIPT = """
-import sys, numpy
-from facebits import Client, FacebitsError, Filter, Key
+import contextlib, io, sys, numpy
+from facebits import AsyncClient, Client, FacebitsError, Filter, Key
 with Client(sys.argv[1]) as client:
     gallery = client.create_gallery("people", key=Key.generate())
     gallery.add("a", codes=numpy.ones(128, "uint8"))
     print(*gallery.identify(codes=numpy.ones(128, "uint8")).subjects)
+    gallery.check(), gallery.clusters(), gallery.backup(io.BytesIO()), client.jobs()
+from facebits.cli import main
+with contextlib.redirect_stdout(io.StringIO()):
+    for command in (["info", sys.argv[1] + "/people"], ["jobs", "list", sys.argv[1]]):
+        main(command, standalone_mode=False)
 print(*{name.split(".")[0] for name in sys.modules})
 """
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeAlias, TypeVar
 
-from facebits_client.cancelling import Cancellation
+from facebits_client.cancelling import FAREWELL_SECONDS, Cancellation
 from facebits_client.client import Client
 from facebits_client.gallery import RemoteGallery
 from facebits_client.jobs import RemoteJob
@@ -37,9 +37,9 @@ class _Threads:
             return await asyncio.wrap_future(running)
         except asyncio.CancelledError:
             cancellation.cancel()
-            if not running.cancel():
-                with suppress(BaseException):  # it may have a job to stop, and then it ends
-                    await asyncio.wrap_future(running)
+            if not running.cancel():  # it may have a job to stop first
+                with suppress(BaseException):
+                    await asyncio.wait_for(asyncio.wrap_future(running), FAREWELL_SECONDS)
             raise
 
     def close(self) -> None:

@@ -9,6 +9,8 @@ from typing import Protocol, TypeVar
 
 Result = TypeVar("Result")
 
+FAREWELL_SECONDS = 5  # for stopping a job whose caller was interrupted
+
 
 class Cancelled(BaseException):
     """Unwinds the thread whose work was cancelled. No caller sees it."""

@@ -3,7 +3,6 @@
 import os
 import re
 import ssl
-from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import grpc
@@ -92,6 +91,6 @@ def _credentials(security: Security) -> grpc.ChannelCredentials:
 
 def _read(file: StrPath | None) -> bytes | None:
     try:
-        return None if file is None else Path(as_path(file, "A certificate's file")).read_bytes()
+        return None if file is None else as_path(file, "A certificate's file").read_bytes()
     except OSError as error:
         raise InputError(f"{file} cannot be read: {error.strerror}.") from None

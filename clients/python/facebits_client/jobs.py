@@ -1,14 +1,16 @@
 """Long work on a server, which goes on without its caller."""
 
+import math
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
 from facebits_client import cancelling
 from facebits_client.connection import Connection, request_id
-from facebits_core.errors import InputError, WrongKeyError
+from facebits_core.errors import FacebitsError, InputError, WrongKeyError
 from facebits_core.inputs import check_name
 from facebits_core.keys import Key
 from facebits_core.progress import Listener, Progress, report, watching
@@ -16,8 +18,6 @@ from facebits_proto import answers, groupings, pb
 from facebits_proto.arguments import write_key
 
 Result = TypeVar("Result")
-
-_FAREWELL_SECONDS = 5  # for stopping a job whose caller was interrupted
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +66,7 @@ class RemoteJob(Generic[Result]):
         """Until it ends, through restarts of the server. Being interrupted does not stop it."""
         with watching(progress):
             while True:
-                job = self._connection.retrying(self._watch, timed=False)
+                job = self._connection.retrying(self._watch, timeout=math.inf)
                 if job.state == pb.JOB_STATE_WAITING_FOR_KEY:
                     self._hand_over_keys()
                 elif job.state not in (pb.JOB_STATE_QUEUED, pb.JOB_STATE_RUNNING):
@@ -99,15 +99,14 @@ class RemoteJob(Generic[Result]):
 
     def delete(self) -> None:
         """Stop it, and erase it and its result."""
-        self._connection.ask(self._stub.DeleteJob, self._deletion())
+        self._delete(None)
 
     def __repr__(self) -> str:
         return f"<RemoteJob {self.id} at {self._connection.address}>"
 
     def _watch(self, timeout: float | None) -> pb.Job:
         job, request = pb.Job(), pb.WatchJobRequest(job_id=self.id)
-        changes: Any = self._connection.parts(self._stub.WatchJob, request, timeout)
-        with closing(changes):
+        with closing(self._connection.parts(self._stub.WatchJob, request, timeout)) as changes:
             for change in changes:
                 job = change.job
                 if job.stage:
@@ -125,8 +124,10 @@ class RemoteJob(Generic[Result]):
         request = pb.ResumeJobRequest(job_id=self.id, galleries=self._galleries)
         return JobStatus.read(self._connection.ask(self._stub.ResumeJob, request).job)
 
-    def _deletion(self) -> pb.DeleteJobRequest:
-        return pb.DeleteJobRequest(job_id=self.id, request_id=request_id())
+    def _delete(self, timeout: float | None) -> None:
+        request = pb.DeleteJobRequest(job_id=self.id, request_id=request_id())
+        attempt = partial(self._connection.answer, self._stub.DeleteJob, request)
+        self._connection.retrying(attempt, timeout)
 
 
 def start(connection: Connection, task: pb.Task, *galleries: pb.GalleryRef) -> RemoteJob[Any]:
@@ -136,9 +137,12 @@ def start(connection: Connection, task: pb.Task, *galleries: pb.GalleryRef) -> R
         task=task,
         request_id=request_id(),
     )
-    with cancelling.shielded():  # or a job might run whose id nobody learnt
-        job_id = connection.ask(connection.stub.StartJob, request).job_id
-    return RemoteJob(connection, job_id, galleries)
+
+    def attempt(timeout: float | None) -> pb.StartJobResponse:
+        with cancelling.shielded():  # or a job might run whose id nobody learnt
+            return connection.answer(connection.stub.StartJob, request, timeout)
+
+    return RemoteJob(connection, connection.retrying(attempt).job_id, galleries)
 
 
 def finish(job: RemoteJob[Result], progress: Listener | None) -> Result:
@@ -146,8 +150,8 @@ def finish(job: RemoteJob[Result], progress: Listener | None) -> Result:
     try:
         return job.result(progress=progress)
     finally:
-        # If this fails, the job expires by itself.
-        job._connection.once(job._stub.DeleteJob, job._deletion(), _FAREWELL_SECONDS)
+        with cancelling.shielded(), suppress(FacebitsError):  # it also expires by itself
+            job._delete(cancelling.FAREWELL_SECONDS)
 
 
 def _read_result(kind: str, answer: pb.GetJobResultResponse) -> Any:

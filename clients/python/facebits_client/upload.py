@@ -53,9 +53,7 @@ class Upload:
         def attempt(timeout: float | None) -> pb.AddFacesResponse:
             requests = self._requests(head, runs)
             with self._own_failure_first():
-                answer: pb.AddFacesResponse
-                answer = connection.answer(connection.stub.AddFaces, requests, timeout)
-                return answer
+                return connection.answer(connection.stub.AddFaces, requests, timeout)
 
         with self._faces.naming_photos():
             return _read_added(connection.retrying(attempt))

@@ -87,6 +87,8 @@ def duplicates(
     """
     from facebits_core.results import Duplicate
 
+    if other_path is not None and type(other_path) is not type(gallery_path):
+        raise click.UsageError("Give two folders, or two galleries on one server.")
     second_key = _key_of(other_path, other_key, other_password)
     faults: Faults = {}
     with ExitStack() as stack:

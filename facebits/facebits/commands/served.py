@@ -5,9 +5,10 @@ from __future__ import annotations
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from facebits.commands.servers import connect
+from facebits_client.gallery import RemoteGallery
 from facebits_core.errors import DeniedError, InputError, NotFoundError
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class ServedPlace:
     def open(
         self, key: Key | None = None, *, models: Path | None = None, threads: int | None = None
     ) -> Gallery:
-        return self._dressed(self.client.gallery(self.name, key))
+        return _dressed(self.client.gallery(self.name, key))
 
     def create(
         self,
@@ -47,7 +48,7 @@ class ServedPlace:
         bits: int | None = None,
         threads: int | None = None,
     ) -> Gallery:
-        return self._dressed(self.client.create_gallery(self.name, embedder, key, bits=bits))
+        return _dressed(self.client.create_gallery(self.name, embedder, key, bits=bits))
 
     def discard(self) -> None:
         with suppress(DeniedError):
@@ -59,33 +60,19 @@ class ServedPlace:
     def __str__(self) -> str:
         return f"{self._address}/{self.name}"
 
-    def _dressed(self, gallery: Any) -> Gallery:
-        return cast("Gallery", _StandIn(gallery, str(self)))
+
+def _dressed(gallery: RemoteGallery) -> Gallery:
+    return cast("Gallery", ServedGallery(gallery))
 
 
-class _StandIn:
-    """A remote gallery has all of `Gallery`'s methods. This adds its two attributes."""
+class ServedGallery(RemoteGallery):
+    """Adds to `Gallery`'s methods its embedder, which is fetched when first needed."""
 
-    def __init__(self, remote: Any, path: str) -> None:
-        self._remote, self.path = remote, path
+    def __init__(self, remote: RemoteGallery) -> None:
+        vars(self).update(vars(remote))
 
     @cached_property
     def embedder(self) -> Embedder:
         from facebits_embedder.embedder import Embedder
 
-        return Embedder.from_bytes(self._remote.embedder_bytes())
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._remote, name)
-
-    def __len__(self) -> int:
-        return len(self._remote)
-
-    def __contains__(self, id: str) -> bool:
-        return id in self._remote
-
-    def __enter__(self) -> _StandIn:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._remote.close()
+        return Embedder.from_bytes(self.embedder_bytes())

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from facebits_client.client import Client
     from facebits_indexer.places import Place
 
-_SERVED = re.compile(r"(?P<address>(?:\[[^/\]]+\]|[\w.-]+):[0-9]{1,5})(?:/(?P<name>[^/]*)/?)?")
+_SERVED = re.compile(r"(?P<address>(?:\[[^/\]]+\]|[\w.-]+):[0-9]{1,5})(?:/(?P<name>.*?)/?)?")
 _SETTINGS = "facebits.connection"  # in click's `meta`
 _MAX_TOKEN_BYTES = 8192
 

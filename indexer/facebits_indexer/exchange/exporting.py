@@ -22,6 +22,7 @@ from facebits_indexer.exchange.pages import Pages
 from facebits_indexer.exchange.pieces import spans
 from facebits_indexer.exchange.stamps import embedder_beside
 from facebits_indexer.gallery import Gallery
+from facebits_indexer.places import with_embedder
 from facebits_indexer.tables import STAMP
 
 
@@ -49,7 +50,7 @@ def export(
     for other in {*companions_of(path)} - {*names_paths} if names_paths else ():
         if other.exists():
             raise ExistsError(f"{other} exists, and would be taken for this export's names.")
-    pages = Pages(gallery, plain)
+    pages = Pages(with_embedder(gallery), plain)
     with watching(progress), ExitStack() as files:
         write(files.enter_context(replacing(path)), pages)
         for names_path in names_paths:

@@ -26,6 +26,7 @@ from facebits_indexer.ingest.tally import Tally
 from facebits_indexer.ingest.updating import Updater
 from facebits_indexer.ingest.walking import shortened
 from facebits_indexer.ledger.entries import as_table
+from facebits_indexer.places import with_embedder
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +82,7 @@ def index(
     if fault := misuse(path, wishes):
         raise InputError(fault)
 
+    gallery = with_embedder(gallery)
     remarks: list[Remark] = []
     tally, target = Tally(listener=remarks.append), _Existing(gallery)
     with watching(progress):
