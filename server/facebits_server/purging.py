@@ -6,9 +6,10 @@ from contextlib import suppress
 
 from facebits_core.errors import FacebitsError, NotFoundError, TokenError
 from facebits_core.progress import watching
-from facebits_indexer.handle import Handle
+from facebits_indexer.gallery import is_gallery
 from facebits_server.audit import Audit
 from facebits_server.folders import finish_erasing
+from facebits_server.logs import fault_of
 from facebits_server.tenants import Tenant, Tenants
 
 _log = logging.getLogger("facebits.server")
@@ -34,8 +35,9 @@ class Purger:
                 try:
                     with suppress(_StoppedError, NotFoundError, TokenError):  # gone meanwhile
                         self._purge_if_due(tenant, name)
-                except (FacebitsError, OSError, MemoryError) as error:
-                    self._failed(tenant, name, error)
+                except Exception as error:  # whatever it is, the other galleries are still due
+                    if is_gallery(tenant.folder / name):
+                        self._failed(tenant, name, error)
 
     def _names(self, tenant: Tenant) -> list[str]:
         try:
@@ -51,9 +53,8 @@ class Purger:
             if self._stopping.is_set() or tenant.galleries.closed:
                 raise _StoppedError
 
-        # Looked at apart from the shelf, where it would push out the galleries that are in use.
         with tenant.galleries.lease:
-            removed = Handle(tenant.folder / name, None, None, 1).snapshot().moment.counts.removed
+            removed = tenant.galleries.ledger.tallies.of(name).removed
         if not removed:
             return
         with tenant.galleries.writing(name, None) as gallery, watching(check=check):
@@ -65,5 +66,9 @@ class Purger:
 
     def _failed(self, tenant: Tenant, name: str | None, error: Exception) -> None:
         self.failures += 1
-        fields = {"tenant": tenant.name, "gallery": name, "reason": str(error) or repr(error)}
-        _log.error("Could not purge", extra=fields)
+        why = (
+            {"reason": str(error)}
+            if isinstance(error, FacebitsError | OSError)
+            else fault_of(error)
+        )
+        _log.error("Could not purge", extra={"tenant": tenant.name, "gallery": name} | why)

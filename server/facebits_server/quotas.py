@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from facebits_core.errors import FacebitsError, QuotaError
-from facebits_indexer.handle import Handle
 from facebits_indexer.store.folder import Folder
 from facebits_server.folders import gallery_names
 from facebits_server.registry import Quotas
+from facebits_server.tallies import Tallies
 
 _RECOUNT_SECONDS = 60  # other processes may write to the folder too
 _MANY_CHANGES = 10_000
@@ -30,7 +30,7 @@ class Ledger:
     """A check and the write that it allows are one step, so calls side by side cannot beat it."""
 
     def __init__(self, folder: Path, quotas: Quotas) -> None:
-        self.quotas = quotas
+        self.quotas, self.tallies = quotas, Tallies(folder)
         self._folder, self._lock = folder, threading.RLock()
         self._counted: dict[str, Usage] = {}
         self._changed: set[str] = set()
@@ -43,10 +43,7 @@ class Ledger:
                 self._changed.update(self._counted, gallery_names(self._folder))
                 self._good_until = time.monotonic() + _RECOUNT_SECONDS
             while self._changed:
-                name = self._changed.pop()
-                self._counted[name] = measure(self._folder / name)
-                if not self._counted[name].galleries:
-                    del self._counted[name]
+                self._measure(self._changed.pop())
             return Usage(*map(sum, zip(*self._counted.values(), strict=True)))
 
     def recount(self, name: str) -> None:
@@ -96,11 +93,12 @@ class Ledger:
                 self._reserved -= disk_bytes
                 self.recount(name)
 
-
-def measure(path: Path) -> Usage:
-    folder, faces = Folder(path), 0
-    if not folder.holds_gallery():
-        return Usage()
-    with suppress(FacebitsError):  # a damaged gallery must not stop writes to the others
-        faces = Handle(path, None, None, 1).snapshot().faces
-    return Usage(faces, 1, folder.disk_bytes())
+    def _measure(self, name: str) -> None:
+        folder, faces = Folder(self._folder / name), 0
+        if folder.holds_gallery():
+            with suppress(FacebitsError):  # a damaged gallery must not stop writes to the others
+                faces = self.tallies.of(name).faces
+            self._counted[name] = Usage(faces, 1, folder.disk_bytes())
+        else:
+            self._counted.pop(name, None)
+            self.tallies.forget(name)

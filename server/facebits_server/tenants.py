@@ -46,7 +46,7 @@ class Tenant:
         )
         self.rate_limit = RateLimit()
         self.calls: dict[grpc.ServicerContext, Token] = {}  # under way
-        self._root = root
+        self._root, self._digests = root, {token.digest for token in record.tokens}
         self._on_removal: list[Callable[[], object]] = []
 
     def usage(self) -> Usage:
@@ -60,15 +60,22 @@ class Tenant:
         self.record, self.galleries.ledger.quotas = record, record.quotas
         if [*record.key_files.items()] != [*self.galleries.keys.paths.items()]:
             self.galleries.keys = KeyFiles(self._root, record.key_files)
-        self.end_calls(sparing=record.tokens)
+        self.keep_only(record.tokens)
 
-    def end_calls(self, sparing: list[Token]) -> None:
+    def enter(self, context: grpc.ServicerContext, token: Token) -> None:
+        """Listed first, so that a revocation at this moment either finds the call or is found."""
+        self.calls[context] = token
+        if token.digest not in self._digests:
+            raise TokenError(REMOVED)
+
+    def keep_only(self, tokens: list[Token]) -> None:
+        self._digests = {token.digest for token in tokens}
         for context, token in self.calls.copy().items():
-            if token not in sparing:
+            if token.digest not in self._digests:
                 context.cancel()
 
     def remove(self) -> None:
-        self.end_calls(sparing=[])
+        self.keep_only([])
         self.galleries.close()
         while self._on_removal:
             self._on_removal.pop()()
@@ -95,7 +102,7 @@ class Tenants:
         self.root, self._common = root, common
         self._file = str(root / REGISTRY_FILE)
         self._lock = threading.Lock()
-        self.of_root = Tenant(root, Record("", "root"), common, lambda _: None)
+        self.of_root = Tenant(root, Record("", "root", tokens=[_NO_TOKEN]), common, lambda _: None)
         self._state = _State(None, False, {}, {})
         self._adopt(self._stamp(), read_registry(root))
 
@@ -156,7 +163,7 @@ class Tenants:
         guarded = before.guarded or registry is not None
         self._state = _State(stamp, guarded, by_id, by_digest, registry and registry.monitor)
         if guarded:
-            self.of_root.end_calls(sparing=[])
+            self.of_root.keep_only([])
         for tenant in before.by_id.values():
             if tenant.id not in by_id:
                 tenant.remove()

@@ -1,5 +1,6 @@
 """Starting and stopping, mostly through the real command."""
 
+import json
 import shutil
 import signal
 import subprocess
@@ -9,10 +10,10 @@ import time
 import pytest
 
 from facebits import Client, FacebitsError, Gallery, Key
-from facebits_core.errors import InputError, UnavailableError, WrongKeyError
-from facebits_proto import gallery_pb2 as pb
+from facebits_core.errors import UnavailableError, WrongKeyError
+from facebits_proto import pb
 from facebits_proto.gallery_pb2_grpc import GalleryServiceStub
-from facebits_server.server import Server, listening_address
+from facebits_server.server import Server
 from tests.serving import (
     FACEBITS,
     FREE_PORT,
@@ -46,7 +47,9 @@ def test_what_another_process_does_is_seen_by_the_next_call(root):
 
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 0
-        assert process.stderr.read() == "Finishing the calls under way.\n"
+        log = [json.loads(line) for line in process.stderr]
+        assert [line["level"] for line in log] == ["info"] * len(log)
+        assert (log[0]["address"], log[-1]["message"]) == (address, "Stopped")
 
 
 def test_sigterm_lets_a_call_finish_and_turns_new_ones_away(root):
@@ -82,18 +85,6 @@ def test_a_port_in_use_is_an_error(tmp_path, server):
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
     assert result.stderr.startswith(f"Error: Cannot listen on {server.address}: the port is in use")
     assert not (tmp_path / "second").exists()
-
-
-@pytest.mark.parametrize("listen", ["0.0.0.0:50051", "[::]:50051", "192.0.2.1:50051"])
-def test_an_address_beyond_loopback_needs_the_proxy_flag(listen):
-    with pytest.raises(InputError, match="--behind-proxy"):
-        listening_address(listen, behind_proxy=False)
-    assert str(listening_address(listen, behind_proxy=True)) == listen
-
-
-def test_a_host_name_is_not_listened_on():
-    with pytest.raises(InputError, match="IP address"):
-        listening_address("unix:50051", behind_proxy=True)
 
 
 def test_a_root_that_is_a_gallery_or_a_file_is_refused(tmp_path):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import logging
 import os
+import resource
 import signal
 import time
 from contextlib import suppress
@@ -137,6 +138,9 @@ def serve(
 
     gc.set_threshold(1000)  # so that a failed call's key and files are soon let go
     log_to_standard_error(log_level)
+    with suppress(ValueError, OSError):  # each connection is a file; macOS may refuse
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with Server(root, listen, checked, models=models, threads=threads) as server:
         with suppress(KeyboardInterrupt):
             for number in _STOP_SIGNALS:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -197,7 +198,7 @@ def remove(root: Path, name: str, yes: bool) -> None:
 
     if name not in (registry := registry_of(root)).tenants:
         registry.tenant(name)
-    if not yes and not click.get_text_stream("stdin").isatty():
+    if not yes and not sys.stdin.isatty():
         raise InputError(f"This erases {root / name} for good. Pass --yes to go ahead.")
     if not yes:
         click.confirm(f"Erase {root / name} for good?", abort=True, err=True)
