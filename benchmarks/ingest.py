@@ -196,9 +196,9 @@ def measure(scratch: Path, suffix: str, options: argparse.Namespace) -> dict[str
         return row | dict.fromkeys(["Command", "Its peak", "Again"], "")
     command = "-m", "facebits", "index", large, made / "gallery", "--embedder", "default"
     seconds, peak = best(*command)
-    again, _, _ = spawn(*command)
+    again = "" if options.embeddings else f"{spawn(*command)[0]:.2f} s"
     row |= {"Command": compared(seconds, large), "Its peak": f"{peak:,.0f} MB"}
-    return row | {"Again": f"{again:.2f} s"}
+    return row | {"Again": again}
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -62,8 +63,8 @@ class Packed(Sequence[str]):
 class Ids(Packed):
     """No two are alike."""
 
-    # A generation, and how many of its first rows are known to have none of these ids.
-    absent_from: tuple[object, int] | None = None
+    # A generation's folder, and how many of its first rows are known to have none of these ids.
+    absent_from: tuple[Path | None, int] | None = None
 
 
 def as_ids(given: inputs.Names) -> Ids:

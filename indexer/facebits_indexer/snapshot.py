@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from facebits_core import hosting
 from facebits_core.arrays import Codes, Flags, Rows, Words
 from facebits_core.errors import NotFoundError
 from facebits_core.results import Box, Face, Origin
@@ -14,7 +16,9 @@ from facebits_indexer.generation import Generation
 from facebits_indexer.scan import Ask, scan
 from facebits_indexer.scan.hits import Found
 from facebits_indexer.scan.planes import marked
-from facebits_indexer.store.environment import NO_SUBJECT
+from facebits_indexer.store.environment import NO_SUBJECT, unmap
+
+_BYTES_AN_ANSWER = 100  # of Python's objects for each face that a call returns, besides its text
 
 
 class Snapshot:
@@ -77,12 +81,23 @@ class Snapshot:
         return rows
 
     def ids_at(self, rows: Rows) -> list[str]:
+        hosting.claim(_BYTES_AN_ANSWER * len(rows))
         return self.generation.ids.take(rows, self.rows)
 
     def codes_at(self, rows: Rows) -> Codes:
         """As stored, so under the gallery's key."""
+        hosting.claim(self.store.settings.bits // 8 * len(rows))
         with self.store.reading() as txn:
             return self.store.codes.take(txn, rows)
+
+    def codes_once(self, rows: Rows) -> Codes:
+        """`codes_at`, for a pass over the gallery that is not to leave all of it in memory."""
+        codes = self.codes_at(rows)
+        if len(rows) and np.ptp(rows) < 16 * len(rows):  # otherwise this would take too long
+            with self.store.reading() as txn:
+                for piece in self.store.codes.pieces(txn, int(rows.min()), int(rows.max()) + 1):
+                    unmap(piece)
+        return codes
 
     def subjects_at(self, rows: Rows) -> list[str | None]:
         known = self.moment.counts.subject_names
@@ -93,10 +108,13 @@ class Snapshot:
         return [None if number == NO_SUBJECT else next(names) for number in numbers.tolist()]
 
     def faces_at(self, rows: Rows) -> list[Face]:
+        hosting.claim(4 * _BYTES_AN_ANSWER * len(rows))
         with self.store.reading() as txn:
             metadata = self.store.metadata.take(txn, rows)
             origins = self.store.origins.take(txn, rows)
-        columns = self.ids_at(rows), self.subjects_at(rows), metadata, origins
+        # One call parses them several times as fast as a call each.
+        places = json.loads(f"[{','.join(origin or 'null' for origin in origins)}]")
+        columns = self.ids_at(rows), self.subjects_at(rows), metadata, places
         return [
             Face(id_, subject, json.loads(fields) if fields else {}, _origin(origin))
             for id_, subject, fields, origin in zip(*columns, strict=True)
@@ -106,8 +124,5 @@ class Snapshot:
         return self.generation.subjects.count(self.moment.counts)
 
 
-def _origin(text: str) -> Origin | None:
-    if not text:
-        return None
-    source, path, box = json.loads(text)
-    return Origin(source, path, Box(*box))
+def _origin(place: list[Any] | None) -> Origin | None:
+    return None if place is None else Origin(place[0], place[1], Box._make(place[2]))

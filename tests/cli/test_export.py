@@ -9,6 +9,8 @@ import pytest
 from facebits import Embedder, Gallery, Key
 from facebits_core.results import Box, Origin
 from facebits_indexer.exchange import pages, pieces
+from facebits_server.server import Server
+from tests.serving import FREE_PORT
 
 FORMATS = ["parquet", "csv", "jsonl", "npz", "npy", "faiss"]
 IDS = ["007", "NA", "=1+1", " -2", "'=x", "'", " a ", 'b,"c";\nd', "\r", "\t@e", "Zoë\u2028", "1e5"]
@@ -51,6 +53,16 @@ def test_indexing_an_export_gives_the_gallery_back(facebits, monkeypatch, fitted
     facebits(f"index out.{suffix} old")
     assert facebits("info old --json").records[0]["removed"] == 1
     assert {path.stat().st_mode & 0o077 for path in Path().glob("out.*")} == {0}
+
+
+def test_a_servers_gallery_goes_in_and_out_alike(facebits, fitted):
+    fill("old", fitted, Key.generate())
+    facebits("export old out.csv")
+    with Server(Path("root"), FREE_PORT) as server:
+        assert facebits(f"index out.csv {server.address}/new --json").records[0]["new"] == 12
+        assert facebits(f"index out.csv {server.address}/new --json").records[0]["unchanged"] == 12
+        facebits(f"export {server.address}/new again.csv")
+    assert Path("again.csv").read_bytes() == Path("out.csv").read_bytes()
 
 
 def test_no_cell_of_a_csv_export_starts_like_a_formula(facebits):
@@ -145,6 +157,7 @@ def test_a_table_goes_in_wherever_embeddings_do(facebits):
     facebits("fit a.csv a.safetensors --bits 128")
     facebits("index a.csv named --embedder a.safetensors")
     facebits("index a.csv fitted --fit --bits 128")
+    assert facebits("index a.csv fitted --fit --bits 128 --json").records[0]["unchanged"] == 300
     assert whole("named") == whole("fitted")
     assert whole("named")[0][7].metadata == {"camera": "gate"}
     answer = facebits("identify named a.csv --json").records[7]

@@ -101,6 +101,16 @@ def test_numbers_need_no_header(tmp_path, ids):
     )
 
 
+@pytest.mark.parametrize("column", [0, 5])
+def test_a_spoilt_first_row_of_numbers_is_not_taken_for_a_title(tmp_path, column):
+    cells = FLOATS.astype(str)
+    cells[0, column] = "n/a"
+    np.savetxt(tmp_path / "a.csv", cells, "%s", ",")
+    ids, values, [skipped] = read(tmp_path / "a.csv")
+    assert (ids, values) == (["a.csv:1", "a.csv:2"], FLOATS[1:].tolist())
+    assert "line 1" in skipped
+
+
 @pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
 @pytest.mark.parametrize(
     ("name", "bad", "words"),

@@ -92,7 +92,7 @@ def labelled_photos(folder: Path, only: Texts | None) -> tuple[list[PhotoFile], 
     if not labelled:
         raise InputError(
             f"{folder} has no subfolders with photos. Give a folder that holds one folder a "
-            "person, or a .npz file with embeddings and subjects."
+            "person, or a table or .npz file with embeddings and subjects."
         )
     if only is not None:
         paths = np.array([photo.path for photo in labelled])
@@ -144,8 +144,8 @@ class _LabelledOnly:
         for batch in self._source.batches():
             if batch.subjects is None:
                 raise InputError(
-                    f"{self.name} does not say who each face is. Save it with "
-                    "np.savez(..., subjects=names), or make it with embed --subjects folders."
+                    f"{self.name} does not say who each face is. Give it a column named subject or "
+                    "an array named subjects, or make it with embed --subjects folders."
                 )
             named = np.array([subject is not None for subject in batch.subjects], bool)
             ids, subjects = list(compress(batch.ids, named)), list(compress(batch.subjects, named))

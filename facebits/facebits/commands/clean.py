@@ -37,7 +37,7 @@ def clean(
 ) -> None:
     """Drop the wrongly labelled faces of a training set.
 
-    SOURCE is a folder with one folder of photos a person, or a .npz file with embeddings and
+    SOURCE is a folder with one folder of photos a person, or a file with embeddings and
     subjects; it stays as it is. Each label keeps its largest cluster, if that has three faces.
     Then run train on OUT, or on the photos with --only OUT.
     """

@@ -102,7 +102,7 @@ def evaluate(
 ) -> None:
     """Measure embedders on labelled faces, beside the floats.
 
-    SOURCE is a folder with one folder of photos a person, or a .npz file with embeddings and
+    SOURCE is a folder with one folder of photos a person, or a file with embeddings and
     subjects. Use people whom the embedders were not made from.
     """
     from facebits.commands.model_choice import ModelChoice

@@ -79,7 +79,7 @@ def identify(
 ) -> None:
     """Say who each probe shows, or that it is nobody.
 
-    A PROBE is a photo, a folder of photos, or a .npy or .npz file of embeddings or codes.
+    A PROBE is a photo, a folder of photos, or a file of embeddings or codes.
     """
     from facebits.commands.groups import identify_groups
     from facebits.commands.probes import ProbeReading

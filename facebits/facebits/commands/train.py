@@ -105,7 +105,7 @@ def train(
 ) -> None:
     """Train an embedder on labelled faces.
 
-    SOURCE is a folder with one folder of photos a person, or a .npz file with embeddings and
+    SOURCE is a folder with one folder of photos a person, or a file with embeddings and
     subjects. Some people are held out to validate on. If a run stops, repeat its command to
     resume it. Use the result with index --embedder OUT.
     """

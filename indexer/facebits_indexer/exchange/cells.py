@@ -156,7 +156,7 @@ def _numbers(column: Column) -> tuple[Embeddings, dict[int, str]]:
     if pa.types.is_floating(cells.type):
         return cells.cast(pa.float32()).to_numpy(zero_copy_only=False), {}
     texts = cells if cells.type == pa.string() else _as_texts(cells.to_pylist())
-    texts = pc.utf8_trim(texts.fill_null(""), " '\"")
+    texts = pc.utf8_trim(pc.replace_substring(texts.fill_null(""), "\N{MINUS SIGN}", "-"), " '\"")
     good = pc.match_substring_regex(texts, f"^{NUMBER}$")
     numbers = pc.if_else(good, pc.replace_substring(texts, ",", "."), "nan")
     bad = pc.indices_nonzero(pc.invert(good))

@@ -14,7 +14,6 @@ from facebits_indexer.exchange.stamps import Stamp, fingerprint
 from facebits_indexer.gallery import Gallery
 from facebits_indexer.snapshot import Snapshot
 from facebits_indexer.store.columns import WINDOW
-from facebits_indexer.store.environment import unmap
 
 _ROWS_A_PAGE = 4 * WINDOW
 
@@ -86,11 +85,7 @@ class _Stored:
             return self._snapshot.store.origins.take(txn, self._rows)
 
     def codes(self) -> Codes:
-        store, rows = self._snapshot.store, self._rows
-        codes = self._snapshot.codes_at(rows)
-        with store.reading() as txn:
-            for piece in store.codes.pieces(txn, int(rows[0]), int(rows[-1]) + 1):
-                unmap(piece)
+        codes = self._snapshot.codes_once(self._rows)
         keyring = self._gallery._handle.keyring
         return keyring.unprotect(self._snapshot.generation, codes) if self._plain else codes
 

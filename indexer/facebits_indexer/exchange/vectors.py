@@ -20,8 +20,10 @@ _EMBEDDINGS = tuple(
 _CODES = ("code", "codes")
 _CODE_PREFIXES = ("code", "byte", "bit")
 _MIN_NUMBERED = 16  # columns; fewer are more likely landmarks
+_MIN_FRACTIONS = 4  # in a row that is no title
 _MIN_WIDTH = 8  # numbers or bytes; a shorter "code" is more likely a postcode
-_NUMBERED = re.compile(r"(.*?)[ _.\[-]*([0-9]{1,6})\]?")
+_NUMBERED = re.compile(r"(|[^\W\d].*?)[ _.\[-]*([0-9]{1,6})\]?")
+_FRACTION = re.compile(f"(?=.*[.,]){cells.NUMBER}")
 
 
 class Vectors:
@@ -82,12 +84,10 @@ def candidates(columns: list[str]) -> list[tuple[list[str], bool]]:
 def name_unheaded(row: list[str]) -> list[str] | None:
     """For a row of fractions, as np.savetxt writes, or of an id and then fractions."""
     filled = row[: len(row) - (row[-1:] == [""])]
-    numbers = filled[1:]
-    if len(numbers) < _MIN_NUMBERED - 1 or not all(re.fullmatch(cells.NUMBER, n) for n in numbers):
+    fractions = [bool(_FRACTION.fullmatch(cell.lstrip("\N{MINUS SIGN}"))) for cell in filled]
+    if len(filled) < _MIN_NUMBERED or sum(fractions) < _MIN_FRACTIONS:
         return None
-    if 2 * sum(number.lstrip("-").isdecimal() for number in numbers) > len(numbers):
-        return None  # pandas heads its columns 0, 1, 2
-    # A whole number may be either. Face models have a multiple of 8 columns.
-    has_id = not re.fullmatch(cells.NUMBER, row[0]) or (row[0].isdecimal() and len(filled) % 8 != 0)
+    # The first cell may also be a whole or a spoilt number. Face models have a multiple of 8.
+    has_id = not fractions[0] and len(filled) % 8 != 0
     names = ["id"] * has_id + [str(number) for number in range(len(filled) - has_id)]
     return names + [""] * (len(row) - len(filled))

@@ -20,7 +20,7 @@ from facebits_indexer.ingest.tally import Tally
 def add_rows(gallery: Gallery, source: ArraySource, batches: Iterable[Batch], tally: Tally) -> None:
     """So a run that broke off carries on, and one that did not adds nothing when repeated."""
     embedder, was_empty, stored = gallery.embedder, not len(gallery), 0
-    generation = gallery._handle.generation() if isinstance(gallery, Gallery) else None
+    generation = gallery._handle.generation().store.folder if isinstance(gallery, Gallery) else None
 
     def encoded(batch: Batch) -> Batch:
         return replace(batch, values=batch.codes(embedder))
@@ -48,11 +48,10 @@ def add_rows(gallery: Gallery, source: ArraySource, batches: Iterable[Batch], ta
 
 def _news(gallery: Gallery, source: ArraySource, batch: Batch) -> Batch:
     """The rows that change something. A face with the same code keeps what its row leaves empty."""
-    held = _held(gallery, batch.ids)
+    held, stored = _held(gallery, batch.ids, bool(source.stamp and source.stamp.key))
     if not len(held):
         return batch
-    fetch = gallery.protected_codes if source.stamp and source.stamp.key else gallery.codes
-    differences: Codes = fetch(_picked(batch.ids, held)) ^ batch.values[held].view(np.uint8)
+    differences: Codes = stored ^ batch.values[held].view(np.uint8)
     differs = differences.any(axis=1)
     if source.numbered:
         _require_same_file(gallery, source, differences[differs])
@@ -70,8 +69,9 @@ def _merged(gallery: Gallery, batch: Batch, rows: Rows) -> tuple[Batch, list[int
         list[Any](column or [None] * len(batch.ids))
         for column in (batch.subjects, batch.metadata, batch.origins)
     ]
-    relabelled = []
-    for row, face in zip(rows.tolist(), gallery.faces(_picked(batch.ids, rows)), strict=True):
+    relabelled, ids = [], list(batch.ids)
+    faces = gallery.faces([ids[row] for row in rows.tolist()])
+    for row, face in zip(rows.tolist(), faces, strict=True):
         stored = face.subject, face.metadata or None, face.origin
         merged = subjects[row] or stored[0], metadata[row] or stored[1], origins[row] or stored[2]
         if merged != stored:
@@ -81,15 +81,18 @@ def _merged(gallery: Gallery, batch: Batch, rows: Rows) -> tuple[Batch, list[int
     return replace(batch, subjects=subjects, metadata=metadata, origins=origins), relabelled
 
 
-def _held(gallery: Gallery, ids: Sequence[str]) -> Rows:
-    if isinstance(gallery, Gallery):  # a filter would go through the whole gallery for each batch
-        return np.flatnonzero(gallery._handle.snapshot().find(as_ids(ids).packed) >= 0)
-    known = set(gallery.ids(among=Filter(ids=ids)))
-    return np.flatnonzero([id_ in known for id_ in ids])
-
-
-def _picked(ids: Sequence[str], rows: Rows) -> Sequence[str]:
-    return ids if len(rows) == len(ids) else [ids[row] for row in rows.tolist()]
+def _held(gallery: Gallery, ids: Sequence[str], protected: bool) -> tuple[Rows, Codes]:
+    """Which of the ids the gallery has, and their codes."""
+    if not isinstance(gallery, Gallery):  # it is on a server
+        known = set(gallery.ids(among=Filter(ids=ids)))
+        fetch = gallery.protected_codes if protected else gallery.codes
+        return np.flatnonzero([id_ in known for id_ in ids]), fetch([i for i in ids if i in known])
+    snapshot = gallery._handle.snapshot()
+    rows = snapshot.find(as_ids(ids).packed)
+    held = np.flatnonzero(rows >= 0)
+    codes = snapshot.codes_once(rows[held])
+    keyring = gallery._handle.keyring
+    return held, codes if protected else keyring.unprotect(snapshot.generation, codes)
 
 
 def _require_same_file(gallery: Gallery, source: ArraySource, differences: Codes) -> None:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from facebits_core.errors import InputError
+from facebits_core.errors import ExistsError, InputError
 from facebits_core.keys import Key
 from facebits_embedder.embedder import DEFAULT_MODEL, Embedder
 from facebits_embedder.face_models import DLIB_MODEL, dlib_embedder, is_known_model
@@ -39,8 +39,7 @@ class Destination:
 
     def __enter__(self) -> Self:
         if self._place.exists():
-            self._gallery = self._place.open(self._key, threads=self._threads)
-            self._require_same_embedder(self._gallery.embedder)
+            self._gallery = self._open()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -73,17 +72,35 @@ class Destination:
             bits = self._bits_or(8 * source.columns if source.holds_codes else _DEFAULT_BITS)
             embedder = self._fitted(source, batches) if fit else self._unfitted(source, bits)
             stamp = stamp_of(source)
-            self._gallery = self._place.create(
-                embedder,
-                self._key or (stamp.key if stamp else None),
-                bits=None if embedder else bits,
-                threads=self._threads,
-            )
-            self._created = True
-        elif self._fit and not _may_be_fitted_on(source, self._gallery.embedder):
+            try:
+                self._gallery = self._place.create(
+                    embedder,
+                    self._key or (stamp.key if stamp else None),
+                    bits=None if embedder else bits,
+                    threads=self._threads,
+                )
+                self._created = True
+            except ExistsError:
+                if not self._place.exists():
+                    raise
+                self._gallery = self._open()  # another run was quicker
+        elif self._fit and not self._is_repeated(source, self._gallery.embedder):
             raise self._has_an_embedder(self._gallery.embedder)
         require_compatible(source, self._gallery, vouched=self._embedder is not None)
         return self._gallery, batches
+
+    def _is_repeated(self, source: Source, own: Embedder) -> bool:
+        """Where no model's name tells, fitting on the same file again gives the same embedder."""
+        if source.model is not None or source.holds_codes or source.columns != own.dimensions:
+            return _may_be_fitted_on(source, own)
+        with suppress(InputError):
+            return self._fitted(source, ()).to_bytes() == own.to_bytes()
+        return False
+
+    def _open(self) -> Gallery:
+        gallery = self._place.open(self._key, threads=self._threads)
+        self._require_same_embedder(gallery.embedder)
+        return gallery
 
     def _needs_fitting(self, source: Source) -> bool:
         """Whether no embedder was named, and none is shipped for the model and the length."""

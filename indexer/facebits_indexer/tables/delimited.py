@@ -81,7 +81,8 @@ class CsvTable(Table):
             return None
         if len(table) != block.lines:
             return None
-        spaced = not self.has(STAMP) and (b" " in text or not text.isascii())
+        spaces = {b" ", b"\t"} - {self._delimiter.encode()}
+        spaced = not self.has(STAMP) and (any(map(text.__contains__, spaces)) or not text.isascii())
         cells = [column.chunk(0) for column in table.columns]
         if spaced:
             cells = list(map(pc.utf8_trim_whitespace, cells))

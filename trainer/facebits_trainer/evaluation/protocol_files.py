@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import dropwhile
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -97,7 +98,7 @@ def read_groups(path: Path) -> dict[str, Member]:
     for where, (subject, group, set_name), _, fault in table.rows("subject", "group", "set"):
         if fault or not subject:
             raise InputError(f"{where}: {fault or 'give a subject.'}")
-        group = group and spellings.setdefault(group.casefold(), group)
+        group = group and spellings.setdefault(normalize("NFKC", group).casefold(), group)
         member = Member(group, _SET_NAMES.get((set_name or "").lower()))
         if table.has("set") and member.set is None:
             raise InputError(f"{where}: set must be {' or '.join(SETS)}.")
