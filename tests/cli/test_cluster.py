@@ -53,6 +53,14 @@ def test_scores_count_labelled_faces_and_a_large_gallery_is_grouped_once(
     assert "add --ignore-subjects" in facebits("cluster g").stderr
 
 
+def test_one_face_without_a_subject_is_noticed_wherever_it_is(facebits, faces, monkeypatch):
+    monkeypatch.setattr(cluster, "_GLANCE", 1)
+    store("g", faces, [f"p{n // 4}" for n in range(39)] + [None])
+    result = facebits("cluster g --json")
+    assert "nothing was stored" not in result.stderr
+    assert [each["name"] for each in result.records if each["id"] == "f39"] == ["p9"]
+
+
 def test_options_reach_the_gallery(facebits, faces):
     store("g", faces)
     alone = facebits("cluster g --json --ignore-subjects --method dbscan --radius 0").records

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from facebits_indexer.places import Place
 
 _COLUMNS = ("id", "cluster", "size", "name", "subject", "fit", "doubtful", "photo")
+_GLANCE = 100  # faces, which mostly show at once that not all have a subject
 _MAX_FACES_TWICE = 50_000  # a larger gallery is not grouped a second time, just to be scored
 
 
@@ -166,10 +167,16 @@ def _grouping(
 def _is_all_labelled(gallery: Gallery) -> bool:
     """And never clustered, so that the subjects are not names which a user gave to clusters."""
     from facebits.sheets.members import faces_of
+    from facebits_core.filters import Filter
 
-    ids = gallery.ids()
-    labelled = bool(ids) and all(face.subject for face in faces_of(gallery, ids))
-    return labelled and not gallery.clusters().ids
+    def have_subjects(ids: list[str]) -> bool:
+        return all(face.subject for face in faces_of(gallery, ids))
+
+    if not (some := gallery.ids()[:_GLANCE]) or not have_subjects(some):
+        return False
+    # A face with no subject is listed among the subjects by its id.
+    namesakes = gallery.ids(among=Filter(ids=list(gallery.subjects())))
+    return have_subjects(namesakes) and not gallery.clusters().ids
 
 
 def _summary(members: Members) -> str:
@@ -209,12 +216,12 @@ def _scores(members: Members, blind: Callable[[], Clusters] | None) -> list[str]
 
 
 def _rows(members: Members, for_json: bool) -> Iterator[tuple[Any, ...]]:
-    from facebits_indexer.ledger.naming import as_text
+    from facebits_indexer.ledger.naming import as_text, full_path
 
     clusters, sizes = members.clusters.tolist(), members.sizes
     fits = members.fits.astype(float).round(4).astype(object)
     fits[(sizes == 1).repeat(sizes)] = None
-    photos = (origin and str(Path(*origin[:2])) for origin in members.origins)
+    photos = (origin and full_path(origin.source, origin.path) for origin in members.origins)
     return zip(
         members.ids,
         clusters,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -38,10 +39,14 @@ class Members:
     @classmethod
     def of(cls, gallery: Gallery, clusters: Clusters) -> Self:
         ids, subjects, origins = [], [], []
-        for face in faces_of(gallery, clusters.ids):
-            ids.append(face.id)
-            subjects.append(face.subject)
-            origins.append(face.origin)
+        gc.disable()  # it would walk a million origins again and again, for half of the time
+        try:
+            for face in faces_of(gallery, clusters.ids):
+                ids.append(face.id)
+                subjects.append(face.subject)
+                origins.append(face.origin)
+        finally:
+            gc.enable()
         labels, fits = clusters.labels, clusters.fits
         if len(ids) < len(clusters.ids):
             present = set(ids)
