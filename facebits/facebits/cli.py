@@ -10,6 +10,7 @@ import click
 from facebits.commands.backups import backup, check, restore
 from facebits.commands.clean import clean
 from facebits.commands.cluster import cluster
+from facebits.commands.clusters import clusters
 from facebits.commands.create import create
 from facebits.commands.demo import demo
 from facebits.commands.duplicates import duplicates
@@ -79,6 +80,7 @@ def _drop_pending_output() -> None:
         check,
         clean,
         cluster,
+        clusters,
         create,
         demo,
         duplicates,

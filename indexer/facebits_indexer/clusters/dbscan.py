@@ -4,10 +4,9 @@ import numpy as np
 
 from facebits_core.arrays import Codes, Distances, Flags, Rows
 from facebits_embedder.calibration import Strangers
-from facebits_indexer.clusters.auto import VISITS
 from facebits_indexer.clusters.bars import Bars
 from facebits_indexer.clusters.constraints import Constraints
-from facebits_indexer.clusters.graph import Graph
+from facebits_indexer.clusters.graph import VISITS, Graph
 from facebits_indexer.clusters.means import Means
 from facebits_indexer.clusters.merge_rule import leeway
 

@@ -18,6 +18,8 @@ from facebits_indexer.scan.planes import LANES, lane_mask, layout_for
 from facebits_indexer.scan.sieve import plan_for
 from facebits_indexer.scan.sweep import sweep
 
+VISITS = 32  # lists, in a thorough search
+
 _MIN_LIST = 2 * LANES  # on average; a list fills whole blocks, so shorter ones waste lanes
 _ROUTING_COST = 8  # of measuring a point against a centre, in comparisons of codes
 _PROBES_FOR_ONE_LIST = 256

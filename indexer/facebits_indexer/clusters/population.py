@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from facebits_core.arrays import Embeddings, Rows
+from facebits_core.progress import report
 from facebits_embedder.calibration import ANGLE_STEPS, Strangers, angles_of, bulk_of
 from facebits_indexer.clusters.bars import Bars
 from facebits_indexer.clusters.linkage import Groups, Links, Verdict, agglomerate
 from facebits_indexer.clusters.means import Floats, in_pieces
 from facebits_indexer.clusters.routing import highest
-from facebits_indexer.clusters.sketches import links_from
+from facebits_indexer.clusters.sketches import THOROUGH, links_from
 from facebits_indexer.clusters.space import Space
 
 _SAMPLE = 4096  # faces
@@ -40,6 +41,7 @@ def study(space: Space, threads: int) -> Population:
     trust = len(people) ** 2 / (len(people) ** 2 + _PRIOR_PEOPLE**2)
     sample = faces.floats(people)
     mean = sample.mean(axis=0)
+    report("Studying the population")
     axes, cuts = _wide_axes(sample - mean)
 
     def even_out(points: Embeddings) -> Embeddings:
@@ -67,7 +69,7 @@ def _different_people(space: Space, threads: int) -> Rows:
         return Verdict(cosines, cosines >= level, cosines >= level)
 
     groups = Groups.of_each(faces, Bars.none(count), np.zeros(count, np.float32))
-    links = links_from(faces, np.arange(count), count, level, threads)
+    links = links_from(faces, np.arange(count), THOROUGH, level, threads)
     return np.unique(agglomerate(groups, links, judge, threads).of_face, return_index=True)[1]
 
 

@@ -1,5 +1,7 @@
 """Centres among the points, and the few that each point is nearest to."""
 
+from typing import TypeAlias
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,9 +10,12 @@ from facebits_embedder.compiled import kernel
 from facebits_embedder.frame import unit_rows
 from facebits_indexer.clusters.means import Floats, Means, in_pieces
 
+Keys: TypeAlias = NDArray[np.int32]
+
 _SAMPLE_A_CENTRE = 32
 _ITERATIONS = 3
 _SCORES_A_JOB = 1 << 18  # so that they stay in cache
+_LOWEST = -(1 << 30)
 
 
 def find_centres(means: Means, count: int, threads: int) -> Embeddings:
@@ -40,35 +45,54 @@ def nearest_centres(
 
 
 @kernel
-def _count_above(keys: NDArray[np.int32], floor: np.int32) -> int:
-    count = np.int32(0)
-    for key in keys:
-        count = np.int32(count + np.int32(key >= floor))
-    return int(count)
+def highest(cosines: Floats, wanted: int) -> NDArray[np.uint16]:
+    """The columns of each row's highest: the very highest first, then the others in any order.
+
+    All of it runs on vectors, as a heap would not. A row is first folded onto a few lanes, of which
+    each keeps its highest, so about one in twenty of the others is passed over for the next.
+    """
+    columns, out = cosines.shape[1], np.empty((len(cosines), wanted), np.uint16)
+    lanes = min(columns, 32 * -(-wanted // 4))
+    keys, chosen = np.empty(lanes, np.int32), np.empty(lanes + 1, np.uint16)
+    for row in range(len(cosines)):
+        keys[:] = _LOWEST
+        for start in range(0, columns, lanes):
+            _fold(cosines[row, start : start + lanes], np.int32(start), keys)
+        best = _greatest(keys)
+        low, high, found = _LOWEST, best + 1, 1
+        floor = best
+        while found != wanted:  # bisect for the lowest key that is wanted
+            floor = max((low + high) // 2, high - (1 << 26))
+            found = _count_from(keys, np.int32(floor))
+            low, high = (floor, high) if found >= wanted else (low, floor)
+        out[row, 0], taken = best & 0xFFFF, 0
+        for key in keys:
+            chosen[np.uint64(taken)] = key & 0xFFFF
+            taken += (key >= floor) & (key != best)
+        for place in range(1, wanted):
+            out[row, place] = chosen[place - 1]
+    return out
 
 
 @kernel
-def highest(scores: Floats, wanted: int) -> NDArray[np.uint16]:
-    """The columns of each row's highest cosines: the highest first, the others in any order.
+def _fold(cosines: Floats, first: np.int32, keys: Keys) -> None:
+    """A key is a cosine, then its column, so that no two are equal."""
+    for lane in range(len(cosines)):
+        steps = np.int32(cosines[lane] * np.float32(16_000))
+        keys[lane] = max(keys[lane], np.int32(np.int32(steps << 16) | np.int32(first + lane)))
 
-    It bisects for the lowest that is wanted, since counting runs on vectors and a heap does not.
-    """
-    columns, out = scores.shape[1], np.empty((len(scores), wanted), np.uint16)
-    keys, chosen = np.empty(columns, np.int32), np.empty(columns + 1, np.uint16)
-    for row in range(len(scores)):
-        best = np.int32(-(1 << 31))
-        for column in range(columns):  # a key is the score, then its column, so that none tie
-            key = np.int32(np.int32(scores[row, column] * np.float32(16000)) << 16 | column)
-            keys[column], best = key, max(best, key)
-        low, high, found = -(1 << 30), np.int64(best) + 1, 0
-        floor = np.int64(best) if wanted == 1 else np.int64(best) * 5 // 8
-        while found != wanted and wanted > 1:
-            found = _count_above(keys, np.int32(floor))
-            low, high = (floor, high) if found >= wanted else (low, floor)
-            floor = low if found == wanted else max((low + high) // 2, high - (1 << 27))
-        out[row, 0], taken = best & 0xFFFF, 0
-        for column in range(columns if wanted > 1 else 0):
-            chosen[taken] = column
-            taken += (keys[column] >= floor) & (keys[column] != best)
-        out[row, 1:] = chosen[: wanted - 1]
-    return out
+
+@kernel
+def _greatest(keys: Keys) -> int:
+    best = keys[0]
+    for lane in range(len(keys)):
+        best = max(best, keys[lane])
+    return int(np.int64(best))
+
+
+@kernel
+def _count_from(keys: Keys, floor: np.int32) -> int:
+    count = np.int32(0)
+    for lane in range(len(keys)):
+        count = np.int32(count + np.int32(keys[lane] >= floor))
+    return int(count)

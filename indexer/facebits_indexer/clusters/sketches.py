@@ -2,25 +2,34 @@
 
 import math
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from facebits_core.arrays import Codes, Embeddings, Rows
-from facebits_indexer.clusters.graph import Graph
+from facebits_indexer.clusters.graph import VISITS, Graph
 from facebits_indexer.clusters.linkage import Links
 from facebits_indexer.clusters.means import Means, in_pieces
 
-_NEIGHBOURS = 12
 _BITS = 512
 _ROWS_A_JOB = 512
 
 
-def links_from(means: Means, probes: Rows, visits: int, least: float, threads: int) -> Links:
+class Effort(NamedTuple):
+    lists: int  # that a probe visits
+    neighbours: int  # that it keeps
+
+
+QUICK, THOROUGH = Effort(6, 6), Effort(VISITS, 12)
+
+
+def links_from(means: Means, probes: Rows, effort: Effort, least: float, threads: int) -> Links:
     """Links with a cosine under `least` may be left out."""
     codes = _sketches(means, threads)
     bits = 8 * codes.shape[1]
     radius = int(bits * math.acos(np.clip(least, -1, 1)) / math.pi + math.sqrt(bits) / 2)
-    left, right, _ = Graph(means, codes, probes, visits, threads).search(_NEIGHBOURS + 1, radius)
+    graph = Graph(means, codes, probes, effort.lists, threads)
+    left, right, _ = graph.search(effort.neighbours + 1, radius)
     return Links.between(left, right)
 
 
