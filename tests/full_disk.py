@@ -38,7 +38,7 @@ def squeeze(history, leaving, cause):
 
 @contextmanager
 def _filled(disk, room):
-    with open(disk / "filler", "wb", 0) as filler:
+    with (disk / "filler").open("wb", 0) as filler:
         with suppress(OSError):
             while filler.write(bytes(1 << 16)):
                 pass

@@ -36,7 +36,7 @@ def main(kills, folder):
             accumulate(plan, lambda state, change: history.after(change, state), initial=now)
         )
         with Gallery.open(history.path) if history.random.integers(2) else nullcontext():
-            before = list(history.path.glob("generation-*"))
+            [before] = history.path.glob("generation-*")
             finished = _kill(history, plan, states, history.random.uniform(0, seconds[kind]))
             seconds[kind] *= 0.7 if finished else 1.15  # aim at the whole of it, end included
             own = history.draw("add")
@@ -44,7 +44,7 @@ def main(kills, folder):
         allowed = [history.after(own, state) for state in states[-1 if finished else -2 :]]
         now = history.contents()
         assert now in allowed, f"A killed {kind} left neither the old contents nor the new."
-        assert len(left := list(history.path.glob("generation-*"))) == 1
+        [left] = history.path.glob("generation-*")
         _search_indexes(history.path, now)
         if not finished:
             killed[kind] += 1
@@ -68,7 +68,7 @@ def _kill(history, plan, states, delay):
         finally:
             os._exit(1)
     os.close(writing)
-    with open(reading, "rb", 0) as acknowledgements:
+    with os.fdopen(reading, "rb", 0) as acknowledgements:
         for _ in plan[:-1]:
             assert acknowledgements.read(1)
         time.sleep(delay)

@@ -51,10 +51,8 @@ def restore(backup: Path, path: Path, replace: bool) -> int:
         folder.taken_over() if replace else folder.claimed(),
         folder.next_generation() as generation,
     ):
-        faces, stand_ins = (
-            reader.faces(),
-            (Settings(0, False), b""),
-        )  # the records have the real ones
+        faces = reader.faces()
+        stand_ins = Settings(0, False), b""  # the records have the real ones
         with closing(Store(generation, stand_ins)) as store:
             _put_all(store, reader)
             store.check_lengths()
@@ -94,6 +92,6 @@ def _put_all(store: Store, reader: backup_file.Reader) -> None:
             for table, key, value in records:
                 if table not in store.tables:
                     raise reader.damage(f"it has an unknown table, {table!r}")
-                txn.put(key, value, db=store.tables[table])
+                txn.put(key, value, db=store.tables[table].handle)
                 if (size := size + len(value)) >= _BYTES_A_TRANSACTION:
                     break

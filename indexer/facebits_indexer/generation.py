@@ -15,6 +15,7 @@ import numpy as np
 
 from facebits_core.arrays import Words
 from facebits_core.errors import FacebitsError, StateError, StorageError
+from facebits_core.progress import unstoppable
 from facebits_embedder.embedder import Embedder
 from facebits_indexer.ledger.mirror import PhotoMirror
 from facebits_indexer.mirror import (
@@ -50,7 +51,8 @@ class Recent(Generic[Value]):
         lock, values = entry
         with lock:
             if not values:
-                values.append(compute())
+                with unstoppable():
+                    values.append(compute())
         return values[0]
 
     def prepare(self, key: Hashable, compute: Callable[[], Value]) -> None:

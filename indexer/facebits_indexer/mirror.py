@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facebits_core.arrays import Flags, Rows, Words
+from facebits_core.progress import unstoppable
 from facebits_embedder.compiled import kernel, run_jobs
 from facebits_indexer import texts
 from facebits_indexer.growing import Growing, reserved
@@ -35,7 +36,7 @@ class PlaneMirror:
     def up_to(self, rows: int, threads: int) -> Words:
         rows -= self._first
         if rows > self._rows:
-            with self._lock:
+            with self._lock, unstoppable():
                 if rows > self._rows:
                     self._load(rows, threads)
         return self._planes

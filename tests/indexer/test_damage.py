@@ -89,6 +89,16 @@ def test_an_id_that_is_spoilt_after_it_was_checked(tmp_path, spoilt):
             gallery.search(codes=codes[1], k=1)
 
 
+def test_a_record_of_one_table_does_not_pass_for_another_s(tmp_path):
+    with Gallery.create(tmp_path, bits=128) as gallery:
+        gallery.add("photo", codes=np.zeros(16, np.uint8), subjects="Grace")
+    [data] = tmp_path.glob("*/data.mdb")
+    content = data.read_bytes()
+    overwrite(data, content[content.index(b"photo\0") :][:14], content.index(b"Grace\0"))
+    with pytest.raises(StorageError, match="damaged"):
+        Gallery.open(tmp_path).faces("photo")
+
+
 def test_a_write_to_a_deleted_file_is_not_acknowledged(victim, gallery):
     shutil.copy(victim.data, copy := victim.path / "copy")
     copy.replace(victim.data)

@@ -21,7 +21,6 @@ def remove(gallery_path: Place, ids: tuple[str, ...]) -> None:
 
     No search finds them again, but they stay in the gallery's files until `purge`.
     """
-
     with gallery_path.open() as gallery:
         unknown = [name for name in ids if name not in gallery]
         removed = gallery.remove(ids)
@@ -40,7 +39,6 @@ def report_removal(faces: int, unknown: list[str], what: str) -> None:
 @options.gallery
 def purge(gallery_path: Place) -> None:
     """Erase removed faces and former names from disk."""
-
     with gallery_path.open() as gallery, progress("Purging"):
         removed = gallery.info().removed
         gallery.purge()
@@ -58,7 +56,6 @@ def build_index(
     gallery_path: Place, kind: str, recall: float, drop: bool, key: Key | None, threads: int
 ) -> None:
     """Build an approximate index, for `identify --method`."""
-
     with gallery_path.open(key, threads=threads) as gallery:
         if drop:
             gallery.drop_index(kind)

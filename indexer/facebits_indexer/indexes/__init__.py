@@ -4,7 +4,7 @@ import secrets
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from facebits_core.errors import InputError, StateError, UnavailableError
+from facebits_core.errors import InputError, StateError, StorageError, UnavailableError
 from facebits_core.progress import report
 from facebits_core.results import IndexInfo
 from facebits_indexer.indexes.files import read_index, write_index
@@ -82,7 +82,8 @@ def build(snapshot: Snapshot, kind: str, recall: float, threads: int) -> Entry |
 def renew(snapshot: Snapshot, threads: int) -> None:
     """Rebuild the indexes that a rewrite left without files, so that no search has to."""
     for kind in snapshot.moment.indexes if snapshot.faces else ():
-        with suppress(UnavailableError):  # a process that has FAISS will do it
+        # The rewrite has happened, and must not seem to have failed for want of FAISS or of room.
+        with suppress(UnavailableError, StorageError):
             load(snapshot, kind, threads)
 
 

@@ -17,7 +17,7 @@ from facebits_core import hosting
 from facebits_core.arrays import Bytes, Rows
 from facebits_indexer import texts
 from facebits_indexer.store import gathering
-from facebits_indexer.store.records import DamageError, seal, unseal
+from facebits_indexer.store.records import DamageError, Table
 
 WINDOW = 4096  # rows
 _OWN_PAGES = 1 << 14  # bytes; a value this long has pages of its own, whatever their size
@@ -28,14 +28,14 @@ _KEY_BYTES = 8  # big-endian, so that keys sort as numbers
 class _Column:
     """A record holds its count of rows, then a body. Read only in read-only transactions."""
 
-    def __init__(self, table: Any, window: int) -> None:
+    def __init__(self, table: Table, window: int) -> None:
         self._table, self._window = table, window
         self._known = np.zeros((0, 3), np.int64)  # by window, for `gathering.known_homes`
         self._marks: dict[int, NDArray[np.uint16]] = {}
         self._read_once: set[int] = set()
 
     def length(self, txn: lmdb.Transaction) -> int:
-        cursor = txn.cursor(self._table)
+        cursor = txn.cursor(self._table.handle)
         return int.from_bytes(cursor.key()) if cursor.last() else 0
 
     def _append(self, txn: lmdb.Transaction, first: int, data: Bytes, cuts: Rows | range) -> None:
@@ -47,17 +47,15 @@ class _Column:
             start = end
 
     def _put(self, txn: lmdb.Transaction, start: int, end: int, data: Bytes) -> None:
-        while start % self._window and (record := txn.get(_key(start), db=self._table)) is not None:
-            count, body = _split(unseal(record, start))
+        while start % self._window:
+            count, body = _split(self._table.get(txn, _key(start)))
             if count > end - start and end % self._window:
                 break
             data = np.concatenate([self._data(count, body), data])
-            txn.delete(_key(start), db=self._table)
+            txn.delete(_key(start), db=self._table.handle)
             start -= count
         count_bytes = (end - start).to_bytes(8, "little")
-        txn.put(
-            _key(end), seal(count_bytes, *self._body(data, end - start), seed=end), db=self._table
-        )
+        self._table.put(txn, _key(end), count_bytes, *self._body(data, end - start))
 
     def _record(self, cursor: lmdb.Cursor, row: int) -> tuple[int, int, memoryview]:
         """The first row, end row and body of the record that holds `row`."""
@@ -65,7 +63,7 @@ class _Column:
             raise DamageError("a record is missing")
         key, record = cursor.item()
         end = int.from_bytes(key)
-        count, body = _split(unseal(record, end))
+        count, body = _split(self._table.unseal(key, record))
         if not end - count <= row < end:
             raise DamageError("a record is missing")
         return end - count, end, body
@@ -74,7 +72,7 @@ class _Column:
         """Rows of `size` bytes, or of text if that is 0."""
         homes, unknown = gathering.known_homes(self._known, self._window, rows)
         if len(unknown):
-            cursor, done = txn.cursor(self._table), 0
+            cursor, done = txn.cursor(self._table.handle), 0
             unknown = unknown[rows[unknown].argsort()]
             while done < len(unknown):
                 first, end, body = self._record(cursor, rows.item(unknown.item(done)))
@@ -106,7 +104,7 @@ class _Column:
         self, txn: lmdb.Transaction, start: int, stop: int
     ) -> Iterator[tuple[slice, int, memoryview]]:
         """For each record that holds some of these rows: which of its rows, its count and body."""
-        cursor = txn.cursor(self._table)
+        cursor = txn.cursor(self._table.handle)
         while start < stop:
             first, end, body = self._record(cursor, start)
             yield slice(start - first, min(end, stop) - first), end - first, body
@@ -122,7 +120,7 @@ class _Column:
 class ArrayColumn(_Column):
     """Rows of one size."""
 
-    def __init__(self, table: Any, dtype: DTypeLike, row_shape: tuple[int, ...] = ()) -> None:
+    def __init__(self, table: Table, dtype: DTypeLike, row_shape: tuple[int, ...] = ()) -> None:
         super().__init__(table, WINDOW)
         self._dtype, self._row_shape = np.dtype(dtype), row_shape
 

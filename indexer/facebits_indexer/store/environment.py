@@ -23,7 +23,7 @@ from facebits_core.keys import KeyLabel
 from facebits_indexer import texts
 from facebits_indexer.store.columns import WINDOW, ArrayColumn, TextColumn
 from facebits_indexer.store.data_file import MAX_READERS, DataFile
-from facebits_indexer.store.records import DamageError, seal, unseal
+from facebits_indexer.store.records import DamageError, Table
 from facebits_indexer.store.windows import Windows
 
 NO_SUBJECT = -1
@@ -107,13 +107,14 @@ class Store:
             if new is None:
                 self.check_pages()
             self.tables = {
-                name: self._env.open_db(name.encode(), create=new is not None) for name in _TABLES
+                name: Table(name, self._env.open_db(name.encode(), create=new is not None))
+                for name in _TABLES
             }
             self._set_up(self.tables, new)
             self.check_lengths()
             self._opened = opened.pop_all()
 
-    def _set_up(self, tables: dict[str, Any], new: tuple[Settings, bytes] | None) -> None:
+    def _set_up(self, tables: dict[str, Table], new: tuple[Settings, bytes] | None) -> None:
         self._facts = tables["facts"]
         if new is not None:
             with self.writing() as txn:
@@ -123,7 +124,7 @@ class Store:
                 self.put_fact(txn, "survey", None)
                 self.put_fact(txn, "clusters", None)
                 self.put_fact(txn, "ledger", 0)
-                txn.put(b"embedder", seal(new[1]), db=self._facts)
+                self._facts.put(txn, b"embedder", new[1])
         with self.reading() as txn:
             self.settings = Settings(**self.fact(txn, "settings"))
         self.codes = ArrayColumn(tables["codes"], np.uint8, (self.settings.bits // 8,))
@@ -185,8 +186,8 @@ class Store:
         """Each table's name, keys and checked values. A value is good until the next is taken."""
         with self.reading() as txn:
             for name, table in self.tables.items():
-                for key, value in txn.cursor(table):
-                    unseal(value, 0 if table is self._facts else int.from_bytes(key))
+                for key, value in txn.cursor(table.handle):
+                    table.unseal(key, value)
                     yield name, bytes(key), value
 
     def recover(self) -> None:
@@ -201,17 +202,18 @@ class Store:
         if hidden:
             with self.writing():
                 pass
+        self.check_lengths()
 
     def fact(self, txn: lmdb.Transaction, name: str) -> Any:
-        return json.loads(bytes(unseal(txn.get(name.encode(), db=self._facts))))
+        return json.loads(bytes(self._facts.get(txn, name.encode())))
 
     def put_fact(self, txn: lmdb.Transaction, name: str, value: object) -> None:
-        txn.put(name.encode(), seal(json.dumps(value).encode()), db=self._facts)
+        self._facts.put(txn, name.encode(), json.dumps(value).encode())
 
     def embedder_bytes(self) -> bytes:
         self.last_transaction()  # unlike the columns, this is read without a snapshot
         with self.reading() as txn:
-            return bytes(unseal(txn.get(b"embedder", db=self._facts)))
+            return bytes(self._facts.get(txn, b"embedder"))
 
     def append(
         self,

@@ -1,6 +1,9 @@
 """Checksums on LMDB's values. LMDB has none, and a flipped bit would be a wrong name."""
 
-from xxhash import xxh3_64, xxh3_64_digest
+from typing import Any
+
+import lmdb
+from xxhash import xxh3_64, xxh3_64_digest, xxh3_64_intdigest
 
 from facebits_core.progress import report
 
@@ -26,6 +29,22 @@ def unseal(record: bytes | memoryview | None, seed: int = 0) -> memoryview:
     if xxh3_64_digest(view[:-_CHECKSUM_BYTES], seed) != view[-_CHECKSUM_BYTES:]:
         raise DamageError("a record fails its checksum")
     return view[:-_CHECKSUM_BYTES]
+
+
+class Table:
+    """An LMDB table. A value's checksum covers its place too, so none can pass for another."""
+
+    def __init__(self, name: str, handle: Any) -> None:
+        self._name, self.handle = name.encode(), handle
+
+    def get(self, txn: lmdb.Transaction, key: bytes) -> memoryview:
+        return self.unseal(key, txn.get(key, db=self.handle))
+
+    def put(self, txn: lmdb.Transaction, key: bytes, *parts: bytes | memoryview) -> None:
+        txn.put(key, seal(*parts, seed=xxh3_64_intdigest(self._name + key)), db=self.handle)
+
+    def unseal(self, key: bytes | memoryview, record: bytes | memoryview | None) -> memoryview:
+        return unseal(record, xxh3_64_intdigest(self._name + key))
 
 
 class Meter:
