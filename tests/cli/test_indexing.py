@@ -101,6 +101,15 @@ main(sys.argv[1:])
 """
 
 
+def read_on(screen, shown):
+    try:
+        more = os.read(screen, 4096)
+    except OSError:  # which is how Linux says that a terminal has closed
+        more = b""
+    assert more, f"it ended after showing {shown.decode(errors='replace')}"
+    return shown + more
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
 def test_a_stopped_run_carries_on(facebits, stop):
     photo = file_bytes(hopper().reduce(2))
@@ -112,10 +121,10 @@ def test_a_stopped_run_carries_on(facebits, stop):
         shown = b""
         try:
             while not (bar := re.search(rb"m ?([1-9]\d?)/40", shown)):
-                shown += os.read(screen, 4096)
+                shown = read_on(screen, shown)
             process.send_signal(stop)
             while stop == signal.SIGINT and b"Interrupted." not in shown:
-                shown += os.read(screen, 4096)
+                shown = read_on(screen, shown)
             assert process.wait() == (130 if stop == signal.SIGINT else -stop)
         finally:
             process.kill()

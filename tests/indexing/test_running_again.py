@@ -1,4 +1,5 @@
 import errno
+import math
 import os
 import random
 import shutil
@@ -9,6 +10,7 @@ import pytest
 import facebits
 from facebits import FacebitsError, Gallery, Key
 from facebits_core import limits
+from facebits_indexer.ingest import photo_batches, photo_ids
 from facebits_indexer.ledger.naming import digest, photo_key
 from tests.indexing.labels import annotate, counts_of, portraits, reasons_of, subjects_of
 from tests.photos import (
@@ -199,6 +201,24 @@ def test_a_photo_moved_to_another_subjects_folder_changes_its_subject(folder, ga
     (folder / "Eileen").rename(folder / "Grace")
     index(subjects="folders", prune=True)
     assert subjects_of(gallery) == {"Grace/a.jpg": "Grace"}
+
+
+def test_a_run_gives_way_to_what_others_write_meanwhile(folder, gallery, index, monkeypatch):
+    index(write_folder(folder, {"group.jpg": both()}))
+    write_folder(folder, {"group.jpg": swapped(), "new.jpg": hopper()})
+    store = photo_ids.store
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(photo_ids, "store", store)
+        gallery.remove("group.jpg#2")
+        annotate(gallery, "group.jpg", "Grace")
+        index(folder / "new.jpg")
+        store(*arguments)
+
+    monkeypatch.setattr(photo_ids, "store", overtaken)
+    monkeypatch.setattr(photo_batches, "_SECONDS_A_BATCH", math.inf)
+    index()
+    assert subjects_of(gallery) == {"group.jpg": "Grace", "new.jpg": None}
 
 
 def test_a_backup_remembers_what_was_read(tmp_path, folder, gallery, index):

@@ -25,7 +25,9 @@ def enrol_batches(
     require_compatible(source, gallery)
     ids = [id_ for batch in batches for id_ in batch.ids]
     subjects = [name for batch in batches for name in batch.subjects or [None] * len(batch.ids)]
-    origins = [origin for batch in batches for origin in batch.origins or [None] * len(batch.ids)]
+    origins: list[Origin | None] = []
+    for batch in batches:
+        origins += batch.origins or [None for _ in batch.ids]
     photos = [] if stamp_of(source) else list(filter(None, origins))  # an export's ids are settled
     if subject is not None:
         check_name(subject, "The subject")

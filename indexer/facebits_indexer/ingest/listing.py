@@ -1,7 +1,8 @@
 """What a folder or a manifest says of its photos, before any of them is opened."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -10,8 +11,9 @@ from facebits_indexer.ingest.batches import Remark
 from facebits_indexer.ingest.photo_files import folder_subject
 from facebits_indexer.ingest.walking import Walk
 from facebits_indexer.ledger.files import stamp_of
-from facebits_indexer.ledger.naming import digest, photo_key
+from facebits_indexer.ledger.naming import digest
 
+PHOTOS_A_PAGE = 1 << 13
 _CANONICAL = json.JSONEncoder(sort_keys=True)
 
 
@@ -26,6 +28,20 @@ class Listed(NamedTuple):
     id: str | None = None  # unless its face is named after its path
 
 
+class Page(NamedTuple):
+    """Some `Listed` photos by column, since an object each would double the time for a million."""
+
+    keys: Sequence[int]
+    stamps: Sequence[int]
+    paths: Sequence[str]
+    subjects: Sequence[str | None]
+    metadata: Sequence[dict[str, Any] | None]
+    ids: Sequence[str | None]
+
+    def photo(self, row: int) -> Listed:
+        return Listed._make([column[row] for column in self])
+
+
 class Listing(Protocol):
     name: Path  # for messages
     folder: Path  # what paths start from, as the user would name it
@@ -34,8 +50,8 @@ class Listing(Protocol):
     remarks: list[Remark]
     left_out: list[Remark]
 
-    def photos(self) -> Iterator[Listed]:
-        """At least one. The other methods and the remarks hold once it is exhausted."""
+    def pages(self) -> Iterator[Page]:
+        """At least one photo. The other methods and the remarks hold once it is exhausted."""
 
     def may_hold(self, path: str) -> bool:
         """Whether a photo that was not listed may be there all the same."""
@@ -48,13 +64,21 @@ class FolderListing:
         self.source = digest(self.root)
         self.remarks, self.left_out = self._walk.remarks, self._walk.left_out
 
-    def photos(self) -> Iterator[Listed]:
-        root, found, labelled = self.root, False, False
-        for path, status in self._walk.photos():
-            key = photo_key(root, path)
-            subject = folder_subject(path) if self._folder_subjects else None
-            found, labelled = True, labelled or subject is not None
-            yield Listed(key, stamp_of(key, status), path, subject)
+    def pages(self) -> Iterator[Page]:
+        photos, found, labelled = self._walk.photos(), False, False
+        start = f"{self.root.rstrip('/')}/"
+        while True:
+            keys, stamps, paths = [], [], []
+            for path, status in islice(photos, PHOTOS_A_PAGE):
+                keys.append(key := digest(start + path))  # its `photo_key`
+                stamps.append(stamp_of(key, status))
+                paths.append(path)
+            if not paths:
+                break
+            blank = [None] * len(paths)
+            subjects = list(map(folder_subject, paths)) if self._folder_subjects else blank
+            found, labelled = True, labelled or any(subjects)
+            yield Page(keys, stamps, paths, subjects, blank, blank)
         if not found:
             raise no_photos(self.name)
         if self._folder_subjects and not labelled:

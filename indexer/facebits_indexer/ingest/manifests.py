@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from os.path import normpath
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,8 +11,8 @@ from typing import TYPE_CHECKING
 from facebits_core.errors import InputError
 from facebits_core.inputs import check_name, metadata_json
 from facebits_indexer.ingest.batches import Remark
-from facebits_indexer.ingest.listing import Listed
-from facebits_indexer.ledger.files import stamp_of
+from facebits_indexer.ingest.listing import PHOTOS_A_PAGE, Listed, Page
+from facebits_indexer.ledger.files import chosen_key, stamp_of
 from facebits_indexer.ledger.naming import digest, full_path, photo_key, split_id
 from facebits_indexer.tables import open_table
 
@@ -30,7 +31,12 @@ class ManifestListing:
         self.left_out: list[Remark] = []
         self._understood = True  # every row
 
-    def photos(self) -> Iterator[Listed]:
+    def pages(self) -> Iterator[Page]:
+        photos = self._photos()
+        while some := list(islice(photos, PHOTOS_A_PAGE)):
+            yield Page(*zip(*some, strict=True))
+
+    def _photos(self) -> Iterator[Listed]:
         seen: set[int] = set()
         reached = False
         for row in self._table.rows("path", "subject", "id"):
@@ -73,7 +79,7 @@ class ManifestListing:
         if id_ is not None and split_id(id_, self.root, path):
             id_ = None
         key = photo_key(self.root, path, id_)
-        stamp = stamp_of(key, status, full_path(self.root, path) if id_ else "")
+        stamp = stamp_of(chosen_key(key, full_path(self.root, path)) if id_ else key, status)
         subject = subject or ("" if self._table.has("subject") else None)
         return Listed(key, stamp, path, subject, row.metadata or {}, id_)
 

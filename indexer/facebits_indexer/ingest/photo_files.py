@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from facebits_indexer.ingest.batches import Remark
 from facebits_indexer.ingest.walking import Walk, shortened
-from facebits_indexer.ledger.naming import as_text as as_text
+from facebits_indexer.ledger.naming import as_text
 
 
 class PhotoFile(NamedTuple):

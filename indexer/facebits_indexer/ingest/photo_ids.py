@@ -48,6 +48,7 @@ class Change(NamedTuple):
     faces: list[Sighting]
     stored: list[Face]
     id: str | None = None  # of its one face, if the user chose it
+    key: int | None = None  # the photo's, if `stored` was all that it had
 
 
 def stored_faces(gallery: Gallery, keys: Iterable[int]) -> dict[int, list[Face]]:
@@ -95,10 +96,14 @@ def store(gallery: Gallery, model: str | None, changes: list[Change], tally: Tal
     changes = list(map(_as_first_stored, changes))
     held = {face.id for change in changes for face in change.stored}
     held |= {change.id for change in changes if change.id}
-    faces = [(change, face) for change in changes for face in change.faces]
 
     def add(replace: bool) -> None:
-        chosen = [(change, face) for change, face in faces if (face.id in held) == replace]
+        chosen = [
+            (change, face)
+            for change in changes
+            for face in change.faces
+            if (face.id in held) == replace
+        ]
         if not chosen:
             return
         embeddings = np.array([face.embedding for _, face in chosen])
@@ -115,16 +120,16 @@ def store(gallery: Gallery, model: str | None, changes: list[Change], tally: Tal
 
     while True:
         lengthened = _name(gallery, changes)
+        changes = list(_up_to_date(gallery, changes))
         try:
             add(replace=False)
             break
         except ExistsError:
             continue  # another writer took an id meanwhile
     add(replace=True)
-    tally.lengthened += lengthened
-    if left_over := {face.id for change in changes for face in change.stored} - {
-        face.id for _, face in faces
-    }:
+    now = {face.id for change in changes for face in change.faces}
+    tally.lengthened += len(lengthened & now)
+    if left_over := {face.id for change in changes for face in change.stored} - now:
         tally.removed += gallery.remove(left_over)
     for change in changes:
         tally.remark(*_losses(change))
@@ -142,8 +147,25 @@ def _as_first_stored(change: Change) -> Change:
     return change._replace(source=source, path=path)
 
 
-def _name(gallery: Gallery, changes: list[Change]) -> int:
-    """Give every face its id, and count those that got the source in front."""
+def _up_to_date(gallery: Gallery, changes: list[Change]) -> Iterator[Change]:
+    """Give way to what other writers have done to these photos since they were looked up."""
+    stored = stored_faces(gallery, (change.key for change in changes if change.key))
+    for change in changes:
+        if change.key is None:
+            yield change
+            continue
+        now = {face.id: face for face in stored.get(change.key, [])}
+        if now.keys() - {face.id for face in change.stored}:
+            continue  # another run has read it
+        faces = [face for face in change.faces if not face.before or face.before.id in now]
+        for face in faces:
+            if face.before and (latest := now[face.before.id]) != face.before:
+                face.before, face.subject, face.metadata = latest, latest.subject, latest.metadata
+        yield change._replace(faces=faces)
+
+
+def _name(gallery: Gallery, changes: list[Change]) -> set[str]:
+    """Give every face its id, and return those that got the source in front."""
     wishes = [
         face_id(stem, face.number)
         for change in changes
@@ -157,7 +179,7 @@ def _name(gallery: Gallery, changes: list[Change]) -> int:
     def is_free(id_: str) -> bool:
         return id_ not in given and (id_ in free if id_ in asked else id_ not in gallery)
 
-    lengthened = 0
+    lengthened: set[str] = set()
     for change in changes:
         if change.id:
             for face in change.faces:
@@ -167,7 +189,8 @@ def _name(gallery: Gallery, changes: list[Change]) -> int:
         if change.stored:
             stem, _ = split_id(change.stored[0].id, change.source, change.path) or (stem, 1)
         elif not all(is_free(face_id(stem, face.number)) for face in change.faces):
-            stem, lengthened = long, lengthened + len(change.faces)
+            stem = long
+            lengthened.update(face_id(stem, face.number) for face in change.faces)
         vacated = {face.id for face in change.stored} - _kept_ids(change)
         for face in change.faces:
             ids = (face_id(stem, number) for number in chain([face.number], count(1)))

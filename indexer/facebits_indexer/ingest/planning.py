@@ -1,7 +1,6 @@
 """Deciding from the ledger which of a source's photos need work."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +9,12 @@ from facebits_core.arrays import Flags
 from facebits_core.ledger import COLUMNS, Entries, Keys
 from facebits_core.progress import report
 from facebits_embedder.parallel import map_ahead
-from facebits_indexer.ingest.listing import Listed, Listing, metadata_digest, subject_digest
+from facebits_indexer.ingest.listing import Listed, Listing, Page, metadata_digest, subject_digest
 from facebits_indexer.ingest.photos import Faces
 from facebits_indexer.ledger import entries as columns
 from facebits_indexer.ledger.entries import ALL_FACES, FAILED, GAVE_FACES, Entry, places
 from facebits_indexer.ledger.files import content_of
 from facebits_indexer.ledger.naming import full_path
-
-_PHOTOS_AT_ONCE = 1 << 13
 
 
 class Wishes(NamedTuple):
@@ -48,10 +45,10 @@ class Plan:
         self._keys = ledger[:, columns.KEY].copy()
         self._unlisted = ledger[:, columns.SOURCE] == listing.source
 
-        photos, listed = listing.photos(), 0
-        while chunk := list(islice(photos, _PHOTOS_AT_ONCE)):
-            self._sort_out(chunk)
-            listed += len(chunk)
+        listed = 0
+        for page in listing.pages():
+            self._sort_out(page)
+            listed += len(page.keys)
             report("looking for changes", listed)
 
     def vanished(self) -> list[Entry]:
@@ -90,8 +87,8 @@ class Plan:
     def content_of(self, photo: Listed) -> int:
         return content_of(self.file_of(photo), chosen=photo.id is not None)
 
-    def _sort_out(self, photos: list[Listed]) -> None:
-        keys, stamps, _, subjects, metadata, _ = zip(*photos, strict=True)
+    def _sort_out(self, page: Page) -> None:
+        keys, stamps, _, subjects, metadata, ids = page
         stamp = np.array(stamps, np.uint64)
         rows = places(np.array(keys, np.uint64), self._keys)
         self._unlisted[rows[rows >= 0]] = False
@@ -103,17 +100,19 @@ class Plan:
         if self.wishes.retry:
             read |= _flag(entries, FAILED) | ~_flag(entries, GAVE_FACES)
         if self.wishes.faces == "all":
-            read |= ~_flag(entries, ALL_FACES) & np.array([photo.id is None for photo in photos])
+            read |= ~_flag(entries, ALL_FACES) & np.array([id_ is None for id_ in ids])
         self.unchanged += int(np.count_nonzero(~read))
         self.failed += int(np.count_nonzero(~read & _flag(entries, FAILED)))
 
-        relabel = np.zeros(len(photos), bool)
-        if any(subject is not None for subject in subjects):
-            relabel |= _differs(list(map(subject_digest, subjects)), entries[:, columns.SUBJECT])
+        digests = {subject: subject_digest(subject) for subject in set(subjects)}
+        relabel = _differs(list(map(digests.__getitem__, subjects)), entries[:, columns.SUBJECT])
         if metadata[0] is not None:
             relabel |= _differs(list(map(metadata_digest, metadata)), entries[:, columns.METADATA])
         for row in np.flatnonzero(read | relabel).tolist():
-            photo, before = photos[row], _NEW if rows[row] < 0 else Entry(*entries[row].tolist())
+            photo, before = (
+                page.photo(row),
+                _NEW if rows[row] < 0 else Entry(*entries[row].tolist()),
+            )
             if read[row]:
                 self.to_read.append(Task(photo, before, self._gives_all(photo, before)))
             else:

@@ -130,7 +130,7 @@ class Updater:
             for sighting in sightings:
                 sighting.before = None  # the names come along, but the ids are the old path's
         own = [] if past.moved else past.faces
-        change = Change(self._plan.listing.root, photo.path, sightings, own, photo.id)
+        change = Change(self._plan.listing.root, photo.path, sightings, own, photo.id, photo.key)
         return _Outcome(entry, change, labelled, meanwhile if sightings or own else None)
 
     def _past(

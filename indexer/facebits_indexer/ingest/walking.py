@@ -61,23 +61,22 @@ class Walk:
     def _photos_in(
         self, opened: int, folder: _Folder, subfolders: list[_Folder]
     ) -> Iterator[tuple[str, os.stat_result | None]]:
+        prefix = folder.prefix
         for entry in sorted(os.scandir(opened), key=attrgetter("name")):
             name = entry.name
-            path, suffix = folder.prefix + name, name.rpartition(".")[2].lower()
-            if reason := why_litter(name):
-                self._leave_out(path, reason)
-                continue
+            path, suffix = prefix + name, name.rpartition(".")[2].lower()
+            named_as_photo = suffix in PHOTO_SUFFIXES and name[0] != "."
             try:
-                if entry.is_dir():
+                if not named_as_photo and (reason := why_litter(name)):
+                    self._leave_out(path, reason)
+                elif entry.is_dir():
                     subfolders += self._enter(path, folder.real / name, entry.is_symlink())
-                elif suffix in PHOTO_SUFFIXES or not (
-                    reason := why_no_photo(entry, suffix, opened)
-                ):
-                    yield path, entry.stat()
+                elif named_as_photo or not (reason := why_no_photo(entry, suffix, opened)):
+                    yield path, os.stat(name, dir_fd=opened)
                 else:
                     self._leave_out(path, reason)
             except OSError as error:
-                if suffix in PHOTO_SUFFIXES:
+                if named_as_photo:
                     self.unread.add(path)
                     yield path, None
                 else:

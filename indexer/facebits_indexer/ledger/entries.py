@@ -38,7 +38,7 @@ class Entry(NamedTuple):
         return self._replace(state=self.state % (1 << _FLAG_BITS) | number << _FLAG_BITS)
 
     def blind(self) -> Self:
-        return self._make(blinded(as_table([self]))[0].tolist())
+        return type(self)(*blinded(as_table([self]))[0].tolist())
 
     def stale(self) -> Self:
         """No file matches it, so the photo is read again."""
@@ -72,7 +72,8 @@ def places(wanted: Keys, rising: Keys) -> Rows:
     """Where each value is among the sorted ones, or -1."""
     if not len(rising):
         return np.full(len(wanted), -1)
-    found = rising.searchsorted(wanted).clip(max=len(rising) - 1)
+    order, found = wanted.argsort(), np.empty(len(wanted), np.int64)
+    found[order] = rising[:-1].searchsorted(wanted[order])  # in order, it mostly hits the cache
     return np.where(rising[found] == wanted, found, -1)
 
 

@@ -5,9 +5,10 @@
 
 import hashlib
 import os
+import struct
 
 import numpy as np
-from xxhash import xxh3_64
+from xxhash import xxh3_64, xxh3_64_intdigest
 
 from facebits_core.errors import InputError
 from facebits_core.ledger import Entries
@@ -16,12 +17,19 @@ from facebits_core.results import Face
 from facebits_indexer.ledger.entries import FAILED, KEY, Entry, places
 from facebits_indexer.ledger.naming import digest, full_path, photo_key
 
+_STATUS = struct.Struct("<Qqdd")
 
-def stamp_of(key: int, status: os.stat_result | None, chosen: str = "") -> int:
-    """`chosen` is the file here. Its ctime also shows an edit that put the mtime back."""
+
+def stamp_of(key: int, status: os.stat_result | None) -> int:
+    """The ctime also shows an edit that put the mtime back."""
     if status is None:
         return 0
-    return digest(f"{key} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {chosen}")
+    return xxh3_64_intdigest(_STATUS.pack(key, status.st_size, status.st_mtime, status.st_ctime))
+
+
+def chosen_key(key: int, file: str) -> int:
+    """What a stamp is made of under a chosen id, whose key says nothing of the file."""
+    return key ^ digest(file)
 
 
 def content_of(file: str, chosen: bool) -> int:
@@ -29,7 +37,7 @@ def content_of(file: str, chosen: bool) -> int:
     try:
         checked_size(file)
         with reading_photo(), open(file, "rb", buffering=0) as opened:  # noqa: PTH123
-            content = hashlib.file_digest(opened, xxh3_64).hexdigest()  # type: ignore[arg-type]
+            content = hashlib.file_digest(opened, xxh3_64).hexdigest()
     except InputError:
         return 0
     return digest(f"{content} {file}" if chosen else content)
@@ -59,6 +67,6 @@ class Freshness:
             status = os.stat(file)  # noqa: PTH116 - twice as fast
         except (OSError, ValueError):
             return False
-        if entry.stamp == stamp_of(entry.key, status, file if chosen else ""):
+        if entry.stamp == stamp_of(chosen_key(entry.key, file) if chosen else entry.key, status):
             return True
         return entry.content == content_of(file, chosen)
