@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
-from facebits_core import limits
+from facebits_core import limits, progress
 from facebits_core.arrays import Embeddings
 from facebits_core.errors import InputError, PhotoError
 from facebits_core.inputs import Photo, Photos, as_path, as_photos, as_whole
 from facebits_core.results import Box
 from facebits_embedder.detections import PoorFace
 from facebits_embedder.embedder import DEFAULT_MODEL, Embedder
+from facebits_embedder.lockstep import Stages, attempt_photos
 from facebits_embedder.onnx_files import (
     NetworkName,
     check_alignment,
@@ -25,7 +26,7 @@ from facebits_embedder.onnx_files import (
     find_network,
     keep_network,
 )
-from facebits_embedder.parallel import attempt_each, map_ahead
+from facebits_embedder.parallel import map_ahead
 
 if TYPE_CHECKING:
     from facebits_embedder.decoding import Pixels
@@ -39,7 +40,7 @@ BUILT_IN = (DEFAULT_MODEL, DLIB_MODEL)
 DLIB_EMBEDDER_FILE = Path(__file__).with_name("dlib.safetensors")
 
 _KEPT_LOADED = 8  # models; a server may meet any number of networks
-_loaded: dict[tuple[str, Path | None], FaceModel] = {}  # the most recently used last
+_loaded: dict[tuple[str, Path | None, int | None], FaceModel] = {}  # the most recently used last
 _loading = threading.Lock()
 
 
@@ -141,18 +142,19 @@ def embed_photos(
 ) -> Iterator[PhotoFaces | InputError]:
     """Each photo's faces in turn, or why it cannot be read."""
 
-    def embed(photo: Photo) -> PhotoFaces:
-        found = model.front_end.cut(photo, all_faces)
+    def embed(photo: Photo) -> Stages[PhotoFaces]:
+        found = yield from model.front_end.cut(photo, all_faces)
         is_judge = model.network is model.front_end.judge.network
         rows = found.judged if is_judge else map(model.network.embed, found.crops)
         return PhotoFaces(_table(model, rows), found.boxes, found.doubtful, found.turned_away)
 
-    return attempt_each(embed, photos, threads)
+    return attempt_photos(embed, photos, threads)
 
 
 def embed_main_faces(model: FaceModel, photos: list[Photo], threads: int) -> Embeddings:
     embeddings = np.empty((len(photos), model.dimensions), np.float32)
     for row, faces in enumerate(embed_photos(model, photos, threads, all_faces=False)):
+        progress.check()
         photo = photos[row]
         name = photo if isinstance(photo, str | os.PathLike) else f"images[{row}]"
         if isinstance(faces, InputError):
@@ -184,13 +186,13 @@ def aligned_crops(
     check_alignment(alignment)
     front_end = assembly.front_end(alignment, side, _as_folder(folder))
 
-    def cut(photo: Photo) -> Pixels:
-        found = front_end.cut(photo, all_faces=False)
+    def cut(photo: Photo) -> Stages[Pixels]:
+        found = yield from front_end.cut(photo, all_faces=False)
         if not found.crops:
             raise PhotoError(why_no_face(found.turned_away))
         return found.crops[0]
 
-    return attempt_each(cut, photos, threads)
+    return attempt_photos(cut, photos, threads)
 
 
 def why_no_face(turned_away: list[PoorFace]) -> str:
@@ -207,9 +209,11 @@ def _as_folder(folder: Folder) -> Path | None:
 
 
 def _load_once(name: str, folder: Path | None, network: bytes | None, given: str) -> FaceModel:
+    # A network that one of a server's tenants sent must not answer for another's that names it.
+    place = name, folder, None if network is None else hash(network)
     with _loading:
-        model = _loaded.pop((name, folder), None) or _load(name, folder, network, given)
-        _loaded[name, folder] = model
+        model = _loaded.pop(place, None) or _load(name, folder, network, given)
+        _loaded[place] = model
         if len(_loaded) > _KEPT_LOADED:
             del _loaded[next(iter(_loaded))]
         return model

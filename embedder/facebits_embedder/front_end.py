@@ -10,6 +10,7 @@ from facebits_core.results import Box
 from facebits_embedder.alignment import CROP_SIDE
 from facebits_embedder.decoding import Pixels
 from facebits_embedder.detections import Detection, PoorFace, rank
+from facebits_embedder.lockstep import SMALL_PIXELS, Stages, at_once
 from facebits_embedder.quality import Judge, Usable
 from facebits_embedder.views import Views
 from facebits_embedder.yunet import YuNet
@@ -43,13 +44,23 @@ class FrontEnd:
     align: Align | None  # None: the judge's own crop will do
     side: int
 
-    def cut(self, photo: Photo, all_faces: bool) -> Crops:
+    def cut(self, photo: Photo, all_faces: bool) -> Stages[Crops]:
         views = Views(photo)
-        faces, doubtful = rank(self.detector.detect(views, all_faces), views.width, views.height)
+        stages = self._cut(views, all_faces)
+        if views.width * views.height > SMALL_PIXELS:  # a thread holds one large photo at a time
+            return at_once(stages)
+        return (yield from stages)
+
+    def _cut(self, views: Views, all_faces: bool) -> Stages[Crops]:
+        yield
+        detections = self.detector.detect(views, all_faces)
+        yield
+        faces, doubtful = rank(detections, views.width, views.height)
         faces = faces if all_faces else faces[:1]
         # The smallest first, since the view that it needs serves the others too.
-        by_size = sorted(range(len(faces)), key=lambda place: faces[place].side)
-        examined = {place: self._examine(views, faces[place]) for place in by_size}
+        examined = {}
+        for place in sorted(range(len(faces)), key=lambda place: faces[place].side):
+            examined[place] = yield from self._examine(views, faces[place])
 
         found = Crops([], [], [], doubtful, [])
         for place, (face, verdict) in sorted(examined.items()):
@@ -61,11 +72,11 @@ class FrontEnd:
             found.boxes.append(_box(face, views))
         return found
 
-    def _examine(self, views: Views, face: Detection) -> tuple[Detection, Usable | str]:
+    def _examine(self, views: Views, face: Detection) -> Stages[tuple[Detection, Usable | str]]:
         picture = views.finer_than(face.side / (_FACE_SHARE * max(self.side, CROP_SIDE)))
         face = self.detector.refine(picture, face)
         inside = face.moved(1 / picture.reduction)
-        verdict = self.judge.examine(picture, inside)
+        verdict = yield from self.judge.examine(picture, inside)
         if self.align is not None and isinstance(verdict, Usable):
             verdict = verdict._replace(crop=self.align(picture.pixels, inside, self.side))
         return face, verdict

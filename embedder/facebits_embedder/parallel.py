@@ -1,7 +1,7 @@
 """Working on a stream of photos with several threads."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -27,7 +27,7 @@ def attempt_each(
 
 def map_ahead(
     work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int, ahead: int = 16
-) -> Iterator[_Result]:
+) -> Generator[_Result, None, None]:
     """`map` on threads, each some items `ahead` of the reader, who may stop at any time.
 
     The default is enough that one huge photo idles no thread.

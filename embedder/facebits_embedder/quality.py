@@ -15,6 +15,7 @@ from facebits_embedder import embedder_file
 from facebits_embedder.alignment import align
 from facebits_embedder.decoding import Picture, Pixels
 from facebits_embedder.detections import Detection
+from facebits_embedder.lockstep import Stages
 from facebits_embedder.sface import SFace
 
 SPOTS_FILE = Path(__file__).with_name("poor_faces.safetensors")
@@ -75,14 +76,16 @@ class Judge(NamedTuple):
     network: SFace
     spots: Spots
 
-    def examine(self, picture: Picture, face: Detection) -> Usable | str:
+    def examine(self, picture: Picture, face: Detection) -> Stages[Usable | str]:
         """Text is the reason to turn the face away."""
         if face.side * picture.reduction < LEAST_SIDE:
             return TOO_SMALL
         crop = align(picture.pixels, face.landmarks)
         if fault := fault_of_crop(crop):
             return fault
+        yield
         embedding = self.network.embed(crop)
+        yield
         return self.spots.fault(embedding) or Usable(crop, embedding)
 
 

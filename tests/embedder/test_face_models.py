@@ -49,6 +49,17 @@ def test_path_bytes_and_pixels_agree_on_any_number_of_threads(model, tmp_path):
     assert (embed_main_faces(model, photos * 2, 3) == np.tile(alone, (2, 1))).all()
 
 
+def test_a_long_run_of_small_photos_keeps_its_order_and_its_errors(model, tmp_path):
+    kinds = [
+        file_bytes(image) for image in (hopper(), both(), faceless(), faceless().resize((600, 600)))
+    ]
+    kinds += [b"no photo", tmp_path / "gone.jpg", np.asarray(collins())]
+    alone = [repr(next(embed_photos(model, [photo], 1, all_faces=True))) for photo in kinds]
+    order = np.random.default_rng(0).integers(len(kinds), size=50)
+    found = embed_photos(model, (kinds[kind] for kind in order), 1, all_faces=True)
+    assert list(map(repr, found)) == [alone[kind] for kind in order]
+
+
 @pytest.mark.parametrize("size", [(112, 132), (2750, 3250)])
 def test_a_face_that_fills_the_photo(who, size):
     assert who(collins().crop((70, 55, 180, 185)).resize(size))[0] == ["collins"]
