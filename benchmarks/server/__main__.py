@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from benchmarks.server import beside_job, callers, overhead, overload, soak
+from benchmarks.server import beside_job, callers, conveniences, overhead, overload, soak
 from benchmarks.server.setting import Corpus
 from facebits_core.limits import THREADS
 
-_PARTS = ("callers", "batches", "ingest", "beside-job", "overload", "soak")
+_PARTS = ("callers", "batches", "ingest", "beside-job", "overload", "conveniences", "soak")
 
 
 @click.command(context_settings={"show_default": True})
@@ -38,6 +38,8 @@ def main(parts, faces, threads, seconds, repeats, minutes, rate, work) -> None:
                     beside_job.measure(corpus, seconds)
                 case "overload":
                     overload.measure(corpus, seconds)
+                case "conveniences":
+                    conveniences.measure(corpus)
                 case "soak":
                     soak.measure(corpus, minutes, rate)
 

@@ -29,8 +29,8 @@ def measure(corpus: Corpus, seconds: float) -> None:
     large = pb.ListIdsRequest(gallery={"name": "people"}, among={"ids": {"names": absent}})
     storms = {
         "600 callers of one probe": ("Search", search(1, 10), 600),
-        "48 callers of 100 MB messages": ("ListIds", large.SerializeToString(), 48),
-        "48 callers of 2,000,000 neighbours": ("Search", search(200, 10_000), 48),
+        "32 callers of 100 MB messages": ("ListIds", large.SerializeToString(), 32),
+        "32 callers of 1,000,000 neighbours": ("Search", search(100, 10_000), 32),
     }
     rows = [[name, *_storm(corpus, seconds, *storm)] for name, storm in storms.items()]
     headings = ["Answered", "Refused", "Other", "Refusal, median ms", "Memory, MB", "Peak"]

@@ -14,7 +14,7 @@ Heavy: TypeAlias = Literal["photos", "batch"]
 class Host(Protocol):
     def claim(self, size: int) -> None: ...
 
-    def turn(self, work: Heavy) -> AbstractContextManager[None]: ...
+    def turn(self, work: Heavy, faces: int) -> AbstractContextManager[None]: ...
 
 
 _host: ContextVar[Host | None] = ContextVar("host", default=None)
@@ -35,7 +35,7 @@ def claim(size: int) -> None:
         host.claim(size)
 
 
-def turn(work: Heavy) -> AbstractContextManager[None]:
+def turn(work: Heavy, faces: int) -> AbstractContextManager[None]:
     """For work that keeps the cores busy. Entering it may wait, or raise `BusyError`."""
     host = _host.get()
-    return nullcontext() if host is None else host.turn(work)
+    return nullcontext() if host is None else host.turn(work, faces)

@@ -4,7 +4,7 @@ Both go to whoever watches the calling thread, so the functions in between pass 
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple, TypeAlias
 
@@ -36,6 +36,11 @@ def watching(listener: Listener | None = None, *, check: Check | None = None) ->
     finally:
         _listener.reset(listening)
         _check.reset(checking)
+
+
+def unstoppable() -> AbstractContextManager[None]:
+    """For work that later callers need too, which short deadlines would never let finish."""
+    return watching(check=lambda: None)
 
 
 def checker() -> Check | None:

@@ -112,5 +112,5 @@ def embed(generation: Generation, photos: Given, models: Path | None, threads: i
 
     if not photos.rows:
         return np.empty((0, generation.embedder.dimensions), np.float32)
-    with hosting.turn("photos"):
+    with hosting.turn("photos", len(photos.rows)):
         return embed_main_faces(face_model_of(generation.embedder, models), photos.rows, threads)

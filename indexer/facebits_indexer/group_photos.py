@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from facebits_core import hosting
 from facebits_core.errors import InputError
 from facebits_core.inputs import Photo, photo_name
 from facebits_core.results import GroupPhoto, Identification, TurnedAway
@@ -14,7 +15,8 @@ _NAMED, _NOBODY, _TURNED_AWAY = (0, 120, 40), (190, 30, 30), (90, 90, 90)
 
 
 def find_faces(embedder: Embedder, photo: Photo, models: Path | None) -> PhotoFaces:
-    [faces] = embed_photos(face_model_of(embedder, models), [photo], 1, all_faces=True)
+    with hosting.turn("photos", 1):
+        [faces] = embed_photos(face_model_of(embedder, models), [photo], 1, all_faces=True)
     if isinstance(faces, InputError):
         raise type(faces)(f"{photo_name(photo, 0)}: {faces}")
     return faces

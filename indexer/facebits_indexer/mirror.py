@@ -15,11 +15,12 @@ from facebits_core.arrays import Flags, Rows, Words
 from facebits_core.progress import unstoppable
 from facebits_embedder.compiled import kernel, run_jobs
 from facebits_indexer import texts
-from facebits_indexer.growing import Growing, reserved
+from facebits_indexer.growing import Growing, room_to_grow
 from facebits_indexer.names import NameTable
 from facebits_indexer.scan.planes import blocks_for, empty_planes, layout_for, write_codes
 from facebits_indexer.store.columns import WINDOW, TextColumn
-from facebits_indexer.store.environment import NO_SUBJECT, Counts, Store, unmap
+from facebits_indexer.store.environment import NO_SUBJECT, Counts, Store
+from facebits_indexer.store.memory import fill_in_bulk, unmap
 
 _MAX_STRINGS_KEPT = 1 << 15
 _ROWS_A_JOB = 16 * WINDOW  # a multiple of a block, so that no two threads write to one
@@ -44,10 +45,12 @@ class PlaneMirror:
     def _load(self, rows: int, threads: int) -> None:
         planes, loaded = self._planes, self._rows
         if (needed := blocks_for(rows) * self._layout.stride) > len(planes):
-            room = reserved(needed, np.uint64)
+            room = room_to_grow(needed, np.uint64)
             planes = empty_planes(self._layout, rows + rows // 2) if room is None else room
             used = blocks_for(loaded) * self._layout.stride
             planes[:used] = self._planes[:used]
+        if (new := planes[blocks_for(loaded) * self._layout.stride : needed]).nbytes > 1 << 20:
+            fill_in_bulk(new)
 
         def load(job: int) -> None:
             row, end = max(job, loaded), min(job + _ROWS_A_JOB, rows)

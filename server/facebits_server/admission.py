@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-import grpc
-
 from facebits_core import limits
 from facebits_core.errors import BusyError
 from facebits_core.hosting import Heavy, hosted_by
@@ -21,7 +19,7 @@ _COPIES = 4  # of a message: as it came, parsed, as Python's objects, and as it 
 _FEW_CALLS = 4
 
 
-class GoneError(grpc.RpcError):
+class GoneError(Exception):
     """The call was cancelled, or is past its deadline."""
 
 
@@ -43,7 +41,7 @@ class Visit:
             self.reading, self.ticks = False, None
             if message is None:
                 return
-            self.claim(_COPIES * len(message))
+            self._hold(_COPIES * len(message))
             yield message
 
     def send(self, messages: Iterable[bytes]) -> Iterator[bytes]:
@@ -57,14 +55,19 @@ class Visit:
             raise GoneError
 
     def claim(self, size: int) -> None:
+        """A write answers little, and must not be called busy once it may have changed things."""
+        if self.call.scope == "read":
+            self._hold(size)
+
+    def _hold(self, size: int) -> None:
         if self.held + size > _ALWAYS_GRANTED:
             self._admission.grant(self, size)
         else:
             self.held += size
 
-    def turn(self, work: Heavy) -> AbstractContextManager[None]:
-        """Each tenant has lines of its own, so that none waits behind another's long calls."""
-        return self._admission.turns.taking((self.call.tenant.id, work))
+    def turn(self, work: Heavy, faces: int) -> AbstractContextManager[None]:
+        """No call waits behind another tenant's, or behind one that is many times its size."""
+        return self._admission.turns.taking((self.call.tenant.id, work, faces.bit_length() // 3))
 
 
 class Admission:

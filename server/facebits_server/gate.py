@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from typing import NoReturn
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
@@ -12,7 +13,7 @@ from google.protobuf.message_factory import GetMessageClass
 from facebits_core.errors import InputError
 from facebits_proto import brief
 from facebits_proto.statuses import refuse
-from facebits_server.admission import Visit
+from facebits_server.admission import GoneError, Visit
 from facebits_server.audit import Audit
 from facebits_server.calls import Call, Needs
 from facebits_server.metrics import Metrics
@@ -21,6 +22,7 @@ from facebits_server.refusals import refusal_of
 from facebits_server.routing import Handler, Routes, as_one
 from facebits_server.tenants import Tenants
 
+_CLOCKS_APART = 0.05  # seconds; a client cancels at its deadline a little before ours comes
 _ANY_DISK = Usage(disk_bytes=1)
 
 
@@ -78,9 +80,13 @@ class Gate:
                     return
                 except grpc.RpcError:
                     raise  # the client has gone
+                except GoneError:
+                    refusal = None
                 except Exception as error:
-                    refusal = refusal_of(error, name, call and call.tenant)
+                    refusal = refusal_of(error, name, call.tenant if call else None)
                 # Out here, so that the error's frames, with their keys and galleries, are freed.
+                if refusal is None:
+                    _give_up(context)
                 refuse(context, *refusal)
             finally:
                 code = context.code()  # type: ignore[attr-defined]
@@ -118,6 +124,12 @@ class Gate:
         self._metrics.record(method, call, status, seconds)
         if self._audit is not None:
             self._audit.record(method, context, call, status)
+
+
+def _give_up(context: grpc.ServicerContext) -> NoReturn:
+    """Only the metrics and the audit record will hear of this status."""
+    late = context.time_remaining() < _CLOCKS_APART
+    context.abort(grpc.StatusCode.DEADLINE_EXCEEDED if late else grpc.StatusCode.CANCELLED, "")
 
 
 def _authorization(context: grpc.ServicerContext) -> str | None:

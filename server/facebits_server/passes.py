@@ -97,7 +97,7 @@ class Passes:
             with call.open(reference) as gallery:
                 faces = operations.embedded(gallery._handle, faces)
         if call.faces > _FEW:
-            with hosting.turn("batch"):
+            with hosting.turn("batch", call.faces):
                 return ask(faces.rows)
         if faces.form == "stored" or not call.faces:  # how many answers each gets depends on all
             return ask(faces.rows)

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from facebits_core import progress
 from facebits_core.errors import BusyError
 
-_LONGEST_WAIT = 2  # seconds; once a line is this slow, newcomers are turned away
+_LONGEST_WAIT = 2  # seconds; once one has waited half of that, newcomers are turned away at once
 _LOOK_EVERY = 0.05  # seconds, at whether a waiting call is still wanted
+_BEHIND = "The server is behind with calls like this one. Try again soon."
 
 
 class _Place:
@@ -29,14 +30,17 @@ class Turns:
         me = _Place()
         with self._lock:
             line = self._lines.setdefault(name, [])
-            if len(line) > self._at_once and me.since - line[self._at_once].since > _LONGEST_WAIT:
-                raise BusyError("The server is behind with calls like this one. Try again soon.")
+            first_waiting = line[self._at_once] if len(line) > self._at_once else me
+            if me.since - first_waiting.since > _LONGEST_WAIT / 2:
+                raise BusyError(_BEHIND)
             line.append(me)
             if len(line) <= self._at_once:
                 me.due.set()
         try:
             while not me.due.wait(_LOOK_EVERY):
                 progress.check()
+                if time.monotonic() - me.since > _LONGEST_WAIT:
+                    raise BusyError(_BEHIND)
             progress.check()
             yield
         finally:

@@ -20,11 +20,12 @@ from facebits_core.files import replacing
 from facebits_indexer.store.folder import Folder
 
 _HEAD = struct.Struct("<II")  # of a part: its bytes, and their CRC-32
+_END = b"the end."  # in the place of a head
 
 
 def store(job_id: str, parts: Iterable[bytes], generations: Sequence[Path]) -> bool:
     """False if one of those generations was replaced since the parts were made from it."""
-    content = b"".join(_HEAD.pack(len(part), zlib.crc32(part)) + part for part in parts)
+    content = b"".join(_HEAD.pack(len(part), zlib.crc32(part)) + part for part in parts) + _END
     first, *others = dict.fromkeys(generations)
     shares = {other: os.urandom(len(content)) for other in others}
     shares[first] = reduce(_xor, shares.values(), content)
@@ -52,9 +53,11 @@ def read(job_id: str, galleries: Sequence[Path]) -> Iterator[bytes]:
         def take(size: int) -> bytes:
             return reduce(_xor, [share.read(size) for share in shares])
 
-        while shares[0].peek(1):
+        while True:
             try:
-                size, checksum = _HEAD.unpack(take(_HEAD.size))
+                if (head := take(_HEAD.size)) == _END:
+                    return
+                size, checksum = _HEAD.unpack(head)
                 intact = zlib.crc32(part := take(size)) == checksum
             except (struct.error, ValueError):  # a share is cut short
                 intact = False
