@@ -42,7 +42,7 @@ rotate-key HERE --key a.key --new-key b.key
 purge HERE
 check HERE
 backup HERE copy.backup
-export HERE copy.npz --key b.key
+export HERE copy.npz --key b.key --replace
 """
 
 
@@ -79,7 +79,6 @@ def test_commands_say_the_same_of_a_folder_and_of_a_server(facebits, server):
         return [facebits(line).stdout.replace(prefix, "") for line in run]
 
     local = outputs("folder/")
-    Path("copy.npz").unlink()
     assert outputs(f"{server.address}/") == local
     assert Gallery.open("root/here").subjects() == Gallery.open("folder/here").subjects()
     assert not Path(server.address).exists()

@@ -185,7 +185,8 @@ def test_a_folder_that_is_no_gallery(place):
             place.open(name)
     with pytest.raises(FacebitsError, match="holiday"):
         place.create("holiday")
-    assert sorted(path.name for path in place.root.rglob("*")) == ["1.jpg", "holiday"]
+    assert [path.name for path in (place.root / "holiday").iterdir()] == ["1.jpg"]
+    assert [path.name for path in place.root.glob("[!.]*")] == ["holiday"]  # .* are a server's own
 
 
 def test_a_newer_format(both_places):

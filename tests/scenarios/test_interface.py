@@ -51,3 +51,7 @@ def test_every_method_can_be_awaited(plain, awaited):
         method = getattr(awaited, renamed.get(name, name))
         assert inspect.iscoroutinefunction(method)
         assert method.__name__ == name
+
+
+def test_both_clients_take_the_same_arguments():
+    assert inspect.signature(AsyncClient) == inspect.signature(Client)

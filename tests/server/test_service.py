@@ -1,9 +1,10 @@
 import gc
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
-import grpc
 import pytest
 from google.protobuf.descriptor_pool import DescriptorPool
 from grpc import StatusCode
@@ -12,17 +13,17 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
-from facebits import Gallery, Key
-from facebits_core.errors import InputError, NotFoundError
-from facebits_proto import gallery_pb2 as pb
-from facebits_proto import gallery_pb2_grpc
-from facebits_server import galleries
-from facebits_server.refusals import Refusals
-from facebits_server.server import SERVICE_NAME
+from facebits import Client, Gallery, Key
+from facebits_core.errors import DeniedError, InputError, NotFoundError
+from facebits_proto import pb
+from facebits_server.administration import issue_token
+from facebits_server.server import SERVICE_NAME, Server
+from facebits_server.settings import Settings
 from tests.photos import hopper
-from tests.serving import FREE_PORT, failure_of, numbered, plain_channel, random_codes
+from tests.serving import FREE_PORT, failure_of, numbered, random_codes
+from tests.tenancy import add_tenant
 
-METHODS = pb.DESCRIPTOR.services_by_name["GalleryService"].methods
+METHODS = pb.SERVICE.methods
 ON_A_GALLERY = [method for method in METHODS if "gallery" in method.input_type.fields_by_name]
 CODES = random_codes(3)
 PROBE = {"codes": {"shape": [1, 128], "data": CODES[0].tobytes()}}
@@ -48,7 +49,11 @@ def test_health_and_reflection(channel):
 def test_no_method_takes_a_name_that_leads_out_of_the_root(tmp_path, root, stub):
     outside = tmp_path / "outside"
     Gallery.create(outside).close()
-    before = sorted(tmp_path.rglob("*"))
+
+    def files():
+        return sorted(path for path in tmp_path.rglob("*") if ".audit" not in path.parts)
+
+    before = files()
     names = [
         "../outside",
         str(outside),
@@ -62,11 +67,13 @@ def test_no_method_takes_a_name_that_leads_out_of_the_root(tmp_path, root, stub)
         "é" * 101,
     ]
     for method in ON_A_GALLERY:
+        needed = {"task": {"check": {}}, "probes": PROBE}
+        rest = {key: needed[key] for key in needed.keys() & method.input_type.fields_by_name}
         for name in names:
-            failure = failure_of(lambda: call(stub, method, gallery={"name": name}))  # noqa: B023
+            failure = failure_of(lambda: call(stub, method, gallery={"name": name}, **rest))  # noqa: B023
             assert failure.code() == StatusCode.INVALID_ARGUMENT
             assert "cannot name a gallery" in failure.details()
-    assert sorted(tmp_path.rglob("*")) == before
+    assert files() == before
 
 
 def test_a_path_sent_as_a_photo_is_not_opened(models, tmp_path, stub, people, monkeypatch):
@@ -97,29 +104,23 @@ def test_refusals_have_the_right_status_and_hide_the_root(root, client, stub):
         assert str(root) not in failure.details()
 
 
-def test_an_unexpected_exception_reaches_neither_client_nor_log_with_its_text(root, caplog):
-    class Failing(gallery_pb2_grpc.GalleryServiceServicer):
-        def CountFaces(self, request, context):
-            raise RuntimeError(request.gallery.name)
+def test_an_unexpected_exception_reaches_neither_client_nor_log_with_its_text(
+    stub, people, monkeypatch, caplog
+):
+    def fail(gallery, id_or_ids):
+        raise RuntimeError(id_or_ids)
 
-        def ListIds(self, request, context):
-            yield pb.ListIdsResponse()
-            raise RuntimeError(request.gallery.name)
-
-    server = grpc.server(ThreadPoolExecutor(1), interceptors=[Refusals(root)])
-    gallery_pb2_grpc.add_GalleryServiceServicer_to_server(Failing(), server)
-    port = server.add_insecure_port(FREE_PORT)
-    server.start()
-    with plain_channel(f"127.0.0.1:{port}") as channel:
-        stub, secret = gallery_pb2_grpc.GalleryServiceStub(channel), {"name": "hunter2"}
-        failures = [
-            failure_of(lambda: stub.CountFaces(pb.CountFacesRequest(gallery=secret))),
-            failure_of(lambda: list(stub.ListIds(pb.ListIdsRequest(gallery=secret)))),
-        ]
-    server.stop(None)
+    monkeypatch.setattr(Gallery, "__contains__", fail)
+    monkeypatch.setattr(Gallery, "faces", fail)
+    gallery, secret = {"name": "people"}, "hunter2"
+    failures = [
+        failure_of(lambda: stub.HasFace(pb.HasFaceRequest(gallery=gallery, id=secret))),
+        failure_of(lambda: list(stub.GetFaces(pb.GetFacesRequest(gallery=gallery, ids=[secret])))),
+    ]
+    logged = [str(vars(record)) for record in caplog.records]
     assert [failure.code() for failure in failures] == [StatusCode.INTERNAL] * 2
-    assert caplog.text.count("failed with RuntimeError") == 2
-    assert "hunter2" not in caplog.text + str(failures)
+    assert sum("RuntimeError" in line for line in logged) == 2
+    assert secret not in str(logged) + str(failures)
 
 
 def test_unset_fields_take_the_documented_defaults(stub, people):
@@ -181,15 +182,54 @@ def test_a_deleted_gallery_is_gone_and_its_name_is_free(root, client, people):
         len(people)
 
 
-def test_concurrent_calls_on_more_galleries_than_are_kept_loaded(client, monkeypatch):
-    monkeypatch.setattr(galleries, "_KEPT_LOADED", 2)
-    handles = [client.create_gallery(f"gallery-{number}") for number in range(4)]
-    codes = random_codes(48)
+def test_concurrent_calls_on_more_galleries_than_are_kept_loaded(root):
+    codes, settings = random_codes(48), Settings(open_galleries=2)
+    with Server(root, FREE_PORT, settings) as server, Client(server.address) as client:
+        handles = [client.create_gallery(f"gallery-{number}") for number in range(4)]
 
-    def add_and_find(row):
-        handles[row % 4].add(f"face-{row}", codes=codes[row])
-        return handles[row % 4].search(codes=codes[row], k=1).ids[0][0]
+        def add_and_find(row):
+            handles[row % 4].add(f"face-{row}", codes=codes[row])
+            return handles[row % 4].search(codes=codes[row], k=1).ids[0][0]
 
-    with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(add_and_find, range(48))) == numbered(48)
-    assert [len(handle) for handle in handles] == [12] * 4
+        with ThreadPoolExecutor(8) as pool:
+            assert list(pool.map(add_and_find, range(48))) == numbered(48)
+        assert [len(handle) for handle in handles] == [12] * 4
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({}, "Give the task"),
+        ({"task": {"cluster": {"looseness": float("nan")}}}, "looseness"),
+        ({"task": {"cluster": {"method": "kmeans"}}}, "method"),
+        ({"task": {"duplicates": {"kinds": ["twins"]}}}, "kinds"),
+        ({"task": {"duplicates": {"confidence": 0}}}, "confidence"),
+        ({"task": {"build_index": {}}}, "kind of index"),
+        ({"task": {"build_index": {"kind": "ivf", "recall": 0}}}, "recall"),
+        ({"task": {"check": {}}, "other": {"name": "people"}}, "another gallery"),
+    ],
+)
+def test_a_task_that_is_sure_to_fail_starts_no_job(stub, client, people, fields, reason):
+    request = pb.StartJobRequest(gallery={"name": "people"}, **fields)
+    failure = failure_of(lambda: stub.StartJob(request))
+    assert (failure.code(), client.jobs()) == (StatusCode.INVALID_ARGUMENT, [])
+    assert reason in failure.details()
+
+
+def test_a_job_is_started_and_stopped_only_with_the_scope_of_its_task(root):
+    tokens = {"admin": add_tenant(root, "acme")}
+    tokens |= {scope: issue_token(root, "acme", scope) for scope in ("write", "read")}
+    with Server(root, FREE_PORT) as server, ExitStack() as stack:
+        admin, write, read = (
+            stack.enter_context(Client(server.address, token=token)) for token in tokens.values()
+        )
+        admin.create_gallery("people")
+        read.gallery("people").start_cluster(ignore_subjects=True).delete()
+        for start, allowed, denied in [
+            (lambda client: client.gallery("people").start_cluster(), write, read),
+            (lambda client: client.gallery("people").start_build_index("ivf"), admin, write),
+        ]:
+            job = denied.job(start(allowed).id)
+            for call in (partial(start, denied), job.cancel, job.delete, partial(job.resume, None)):
+                with pytest.raises(DeniedError):
+                    call()

@@ -9,6 +9,7 @@ from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeAlias, TypeVar
 
 from facebits_client.cancelling import FAREWELL_SECONDS, Cancellation
+from facebits_client.channels import StrPath
 from facebits_client.client import Client
 from facebits_client.gallery import RemoteGallery
 from facebits_client.jobs import RemoteJob
@@ -81,13 +82,6 @@ def _awaitable_as(
     return call
 
 
-def _made_like(make: Callable[Arguments, object]) -> Callable[Concatenate[Any, Arguments], None]:
-    def initialise(self: _Front[Any], /, *given: Any, **named: Any) -> None:
-        _Front.__init__(self, make(*given, **named), _Threads())
-
-    return initialise
-
-
 def _unwrapped(argument: object) -> Any:
     return argument._plain if isinstance(argument, _Front) else argument
 
@@ -154,7 +148,29 @@ class AsyncGallery(_Front[RemoteGallery]):
 class AsyncClient(_Front[Client]):
     """Takes the arguments of `Client`. Cancelling a task cancels its call."""
 
-    __init__ = _made_like(Client)
+    def __init__(
+        self,
+        address: str,
+        *,
+        token: str | None = None,
+        tls: bool | None = None,
+        ca: StrPath | None = None,
+        cert: StrPath | None = None,
+        cert_key: StrPath | None = None,
+        timeout: float | None = None,
+        retry_seconds: float = 30,
+    ) -> None:
+        plain = Client(
+            address,
+            token=token,
+            tls=tls,
+            ca=ca,
+            cert=cert,
+            cert_key=cert_key,
+            timeout=timeout,
+            retry_seconds=retry_seconds,
+        )
+        super().__init__(plain, _Threads())
 
     gallery = _awaitable_as(AsyncGallery, Client.gallery)
     create_gallery = _awaitable_as(AsyncGallery, Client.create_gallery)
