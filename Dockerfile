@@ -1,10 +1,10 @@
 # The server. docs/server.md says how to run it.
-FROM python:3.13-slim AS build
+FROM python:3.11-slim AS build
 RUN python -m venv /opt/facebits
 COPY . /source
 RUN /opt/facebits/bin/pip install --no-cache-dir "/source[cpu]"
 
-FROM python:3.13-slim
+FROM python:3.11-slim
 RUN useradd --uid 10001 --no-create-home facebits \
     && install -d -o facebits -m 0700 /data /cache
 COPY --from=build /opt/facebits /opt/facebits

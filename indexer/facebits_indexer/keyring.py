@@ -1,6 +1,6 @@
 """A handle's key: checking it against a gallery, and taking codes under it and out again."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -17,6 +17,8 @@ class Keyring:
     def __init__(self, key: Key | None) -> None:
         # The handle's own, and the one on the other side of its last rotation.
         self._keys = key, key
+        # For a handle with no key: where to ask for one, by the gallery's current fingerprint.
+        self.look_up: Callable[[str], Key | None] | None = None
 
     @contextmanager
     def changing(self, generation: Generation, new: Key | None) -> Iterator[None]:
@@ -65,8 +67,9 @@ class Keyring:
 
     def _fitting(self, generation: Generation) -> Key | None:
         own, other = self._keys
-        fits = (other and other.fingerprint) == generation.store.settings.key_fingerprint
-        return other if fits else own
+        wanted = generation.store.settings.key_fingerprint
+        key = other if (other and other.fingerprint) == wanted else own
+        return self.look_up(wanted) if key is None and wanted and self.look_up else key
 
 
 def check_fingerprint(generation: Generation, given: str | None) -> None:

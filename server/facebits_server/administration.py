@@ -7,8 +7,9 @@ import secrets
 import shutil
 import time
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from facebits_core.errors import ExistsError, NotFoundError, StorageError
 from facebits_core.keys import Key
@@ -98,11 +99,11 @@ def revoke_token(root: Path, name: str, given: str) -> Token:
     return found[0]
 
 
-def set_quotas(root: Path, name: str, changes: dict[str, float | None]) -> None:
+def set_quotas(root: Path, name: str, changes: dict[str, Any]) -> None:
     registry_of(root)
     with editing(root) as registry:
         record = registry.tenant(name)
-        record.quotas = Quotas(**asdict(record.quotas) | changes)
+        record.quotas = replace(record.quotas, **changes)
         _audit(root, "SetQuotas", name, quotas=asdict(record.quotas))
 
 

@@ -63,7 +63,7 @@ class Audit:
         names = call.galleries if status == "OK" else tuple(filter(is_gallery_name, call.galleries))
         event = _Event(method, status, call.tenant.name, call.token.id, peer, certificate, names)
         self._count(event, call.faces)
-        if call.scope != "read" and status == "OK":
+        if call.changes and status == "OK":
             self.flush()
 
     def record_own(self, action: str, tenant: str, gallery: str) -> None:

@@ -36,15 +36,15 @@ def needs(scope: Scope, *, frees: bool = False) -> Callable[[Handler], Handler]:
 class Call:
     """The only way from a handler to galleries, which are always those of the caller's tenant."""
 
-    __slots__ = ("context", "faces", "galleries", "method", "scope", "tenant", "token")
+    __slots__ = ("changes", "context", "faces", "galleries", "method", "scope", "tenant", "token")
 
     def __init__(
         self, method: str, scope: Scope, caller: Caller, context: grpc.ServicerContext
     ) -> None:
         self.method, self.scope, self.context = method, scope, context
         self.tenant, self.token = caller
-        # These two are for the audit record.
-        self.faces = 0
+        # These three are for the audit record.
+        self.faces, self.changes = 0, False
         self.galleries: tuple[str, ...] = ()
 
     def require(self, scope: Scope) -> None:
@@ -53,6 +53,7 @@ class Call:
                 f"This call to {self.method} needs a token of the scope {scope}, and was made "
                 f"with one of the scope {self.token.scope}."
             )
+        self.changes |= scope != "read"
 
     def open(self, reference: pb.GalleryRef) -> AbstractContextManager[Gallery]:
         galleries = self.tenant.galleries

@@ -73,12 +73,9 @@ class Galleries:
                 with self._open(loaded, key) as gallery:
                     yield gallery
                 return
-            key = self._own_key(loaded)
-            fingerprint = None if key is None else key.fingerprint
-            if (shared := loaded.shared.get(fingerprint)) is None:
-                shared = self._open(loaded, key)
-                loaded.shared = {fingerprint: shared}
-            yield shared
+            if loaded.shared is None:
+                loaded.shared = self._open(loaded, None)
+            yield loaded.shared
 
     @contextmanager
     def writing(self, name: str, key: Key | None) -> Iterator[Gallery]:
@@ -90,7 +87,7 @@ class Galleries:
         with self.lease, self._explaining_absence(name):
             loaded = self._load(name)
             try:
-                with self._open(loaded, key or self._own_key(loaded)) as gallery, allowing(claim):
+                with self._open(loaded, key) as gallery, allowing(claim):
                     yield gallery
             finally:
                 self.ledger.recount(name)
@@ -100,7 +97,9 @@ class Galleries:
     def own_key(self, name: str) -> Key | None:
         """The one from the tenant's key file, if the gallery is under it."""
         with self.lease:
-            return self._own_key(self._load(name))
+            return self.keys.key(
+                self._load(name).handle.generation().store.settings.key_fingerprint
+            )
 
     def close(self) -> None:
         self.closed = True
@@ -117,12 +116,10 @@ class Galleries:
 
     def _open(self, loaded: Loaded, key: Key | None) -> Gallery:
         path = loaded.handle.folder.path
-        return Gallery.open(path, key, models=self._models, threads=self._threads)
-
-    def _own_key(self, loaded: Loaded) -> Key | None:
-        if not self.keys.paths:
-            return None
-        return self.keys.key(loaded.handle.generation().store.settings.key_fingerprint)
+        gallery = Gallery.open(path, key, models=self._models, threads=self._threads)
+        if key is None:  # asked each time, so that a call outlives a rotation of the tenant's key
+            gallery._handle.keyring.look_up = self.keys.latest
+        return gallery
 
     def _existing(self, name: str) -> Path:
         path = gallery_path(self.folder, name)

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from facebits_core.errors import FacebitsError, InputError
@@ -22,23 +23,32 @@ def read_key_file(path: Path, root: Path) -> Key:
 
 
 class KeyFiles:
-    def __init__(self, root: Path, paths: dict[str, str]) -> None:
+    def __init__(self, root: Path, paths: dict[str, str], refresh: Callable[[], object]) -> None:
+        """`refresh` brings `paths` up to date."""
         self.paths = paths  # by fingerprint
-        self._root = root
+        self._root, self._refresh = root, refresh
         self._read: dict[str, tuple[float, Key | None]] = {}
+
+    def set_paths(self, paths: dict[str, str]) -> None:
+        self.paths, self._read = paths, {}
 
     def key(self, fingerprint: str | None) -> Key | None:
         """None if it is not the tenant's, or if its file no longer holds it."""
-        if fingerprint is None or fingerprint not in self.paths:
+        if fingerprint is None or (path := self.paths.get(fingerprint)) is None:
             return None
         good_until, key = self._read.get(fingerprint, (float("-inf"), None))
         if time.monotonic() > good_until:
-            key = self._reread(fingerprint)
+            key = self._reread(fingerprint, Path(path))
             self._read[fingerprint] = time.monotonic() + _REREAD_SECONDS, key
         return key
 
-    def _reread(self, fingerprint: str) -> Key | None:
-        path = Path(self.paths[fingerprint])
+    def latest(self, fingerprint: str) -> Key | None:
+        """Also a key that the tenant was given since the call began."""
+        if fingerprint not in self.paths:
+            self._refresh()
+        return self.key(fingerprint)
+
+    def _reread(self, fingerprint: str, path: Path) -> Key | None:
         try:
             key = read_key_file(path, self._root)
         except FacebitsError as error:

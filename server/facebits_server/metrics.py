@@ -44,7 +44,7 @@ class Metrics:
         self._own.append(lambda: CounterMetricFamily(name, help, read()))
 
     def record(self, method: str, call: Call | None, status: str, seconds: float) -> None:
-        place = call and call.tenant, method
+        place = call.tenant if call else None, method
         with self._lock:
             series = self._series.get(place) or self._series.setdefault(place, _Series())
             series.statuses[status] += 1

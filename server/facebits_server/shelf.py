@@ -17,7 +17,7 @@ class Loaded:
     def __init__(self, path: Path, lease: Lease) -> None:
         self.handle, self.lease = Handle(path, None, None, 1), lease
         self.generation = self.handle.generation()
-        self.shared: dict[str | None, Gallery] = {}  # for reading, by their key's fingerprint
+        self.shared: Gallery | None = None  # by the calls that only read, and send no key
 
     def is_current(self) -> bool:
         with suppress(FacebitsError):  # the gallery is gone or damaged

@@ -32,21 +32,20 @@ _NO_FILE = (0, 0, 0)
 class Tenant:
     """The one named "" owns the root itself, and is served only while there is no registry."""
 
-    def __init__(
-        self, root: Path, record: Record, common: Common, confirm: Callable[["Tenant"], None]
-    ) -> None:
+    def __init__(self, record: Record, among: "Tenants") -> None:
+        root = among.root
         self.record, self.id, self.name = record, record.id, record.name
         self.folder = root / record.name
         self.galleries = Galleries(
             self.folder,
-            Lease(self.folder, lambda: confirm(self)),
+            Lease(self.folder, lambda: among.confirm(self)),
             Ledger(self.folder, record.quotas),
-            KeyFiles(root, record.key_files),
-            common,
+            KeyFiles(root, record.key_files, among.refresh),
+            among.common,
         )
         self.rate_limit = RateLimit()
         self.calls: dict[grpc.ServicerContext, Token] = {}  # under way
-        self._root, self._digests = root, {token.digest for token in record.tokens}
+        self._digests = {token.digest for token in record.tokens}
         self._on_removal: list[Callable[[], object]] = []
 
     def usage(self) -> Usage:
@@ -54,12 +53,12 @@ class Tenant:
             return self.galleries.ledger.usage()
 
     def on_removal(self, callback: Callable[[], object]) -> None:
+        """It runs while the registry is being read, so it must wait for no lock."""
         self._on_removal.append(callback)
 
     def update(self, record: Record) -> None:
         self.record, self.galleries.ledger.quotas = record, record.quotas
-        if [*record.key_files.items()] != [*self.galleries.keys.paths.items()]:
-            self.galleries.keys = KeyFiles(self._root, record.key_files)
+        self.galleries.keys.set_paths(record.key_files)
         self.keep_only(record.tokens)
 
     def enter(self, context: grpc.ServicerContext, token: Token) -> None:
@@ -99,10 +98,10 @@ class _State(NamedTuple):
 
 class Tenants:
     def __init__(self, root: Path, common: Common) -> None:
-        self.root, self._common = root, common
+        self.root, self.common = root, common
         self._file = str(root / REGISTRY_FILE)
         self._lock = threading.Lock()
-        self.of_root = Tenant(root, Record("", "root", tokens=[_NO_TOKEN]), common, lambda _: None)
+        self.of_root = Tenant(Record("", "root", tokens=[_NO_TOKEN]), self)
         self._state = _State(None, False, {}, {})
         self._adopt(self._stamp(), read_registry(root))
 
@@ -152,24 +151,28 @@ class Tenants:
             self._adopt(stamp, registry)
 
     def _adopt(self, stamp: tuple[int, int, int], registry: Registry | None) -> None:
-        before, by_id, by_digest = self._state, {}, {}
+        before, by_id = self._state, {}
+        by_digest: dict[str, Caller] = {}
         for record in (registry or Registry()).tenants.values():
             if not record.removing:
                 known = before.by_id.get(record.id)
-                tenant = known or Tenant(self.root, record, self._common, self._confirm)
+                tenant = known or Tenant(record, self)
                 tenant.update(record)
                 by_id[record.id] = tenant
                 by_digest |= {token.digest: Caller(tenant, token) for token in record.tokens}
         guarded = before.guarded or registry is not None
-        self._state = _State(stamp, guarded, by_id, by_digest, registry and registry.monitor)
+        monitor = registry.monitor if registry else None
+        self._state = _State(stamp, guarded, by_id, by_digest, monitor)
         if guarded:
             self.of_root.keep_only([])
         for tenant in before.by_id.values():
             if tenant.id not in by_id:
                 tenant.remove()
 
-    def _confirm(self, tenant: Tenant) -> None:
-        """It changes nothing, since it is called under the lease's lock."""
+    def confirm(self, tenant: Tenant) -> None:
+        """Raise if it has been removed. This changes nothing, as the lease's lock is held."""
+        if tenant is self.of_root:
+            return
         state = self._state
         if self._stamp() == state.stamp:
             current = state.by_id.get(tenant.id) is tenant

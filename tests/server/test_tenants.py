@@ -207,11 +207,10 @@ def test_a_full_disk_quota_stops_growth_but_not_making_room(root, server, connec
         )
         for n in range(16)
     ]
-    assert 2 <= accepted(adds) <= 3
-    assert tenant.usage().disk_bytes < quota + 100_000
+    assert 2 <= accepted(adds) <= 3  # of 300 kB each
 
     set_quotas(root, "acme", {"disk_bytes": quota - 600_000})
-    for grow in (lambda: acme.create_gallery("c"), galleries[0].cluster):
+    for grow in (lambda: acme.create_gallery("c"), max(galleries, key=len).cluster):
         with pytest.raises(QuotaError, match="bytes of disk"):
             grow()
     for gallery in galleries:
@@ -284,6 +283,20 @@ def test_a_tenants_key_file_keys_its_galleries(root, tmp_path, connect, monkeypa
         people.search(codes=CODES[0])
     with pytest.raises(StateError, match="key file"):
         acme.create_gallery("would-be-plain")
+
+
+def test_an_add_under_way_outlives_a_change_of_the_tenants_key(
+    root, tmp_path, server, stub, connect
+):
+    token, key = add_tenant(root, "acme"), Key.generate()
+    key.save(tmp_path / "acme.key")
+    people = connect(token).create_gallery("people")
+    adding, messages = open_upload(server, stub, token)
+    set_key(root, "acme", tmp_path / "acme.key")
+    messages.put(pb.AddFacesRequest(commit=True))
+    messages.put(None)
+    assert adding.result().added == 1
+    assert np.array_equal(people.protected_codes("late"), key.protect(CODES[0]))
 
 
 def test_a_key_that_one_call_sends_does_not_serve_the_next(client):

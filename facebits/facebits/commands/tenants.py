@@ -235,6 +235,6 @@ def _print_tenants(described: list[dict[str, Any]]) -> None:
             if unit
         ]
         name = tenant["name"] + (" (half removed: remove it again)" if tenant["removing"] else "")
-        rest = [_UNLIMITED if rate is None else f"{rate:g}", len(tenant["tokens"])]
-        rows.append([name, *shares, *rest, tenant["key_file"] or "none"])
+        calls = _UNLIMITED if rate is None else f"{rate:g}"
+        rows.append([name, *shares, calls, len(tenant["tokens"]), tenant["key_file"] or "none"])
     print_table(("Tenant", "Faces", "Galleries", "MB", "Calls/s", "Tokens", "Key file"), rows)
