@@ -20,7 +20,6 @@ from facebits import Embedder, Gallery
 
 BITS = 1024
 _CHUNK = 1 << 18
-_RANDOM = np.random.default_rng(0)
 
 work = click.option("--work", type=Path, help="Keep the gallery here for later runs.")
 
@@ -65,6 +64,7 @@ def adds(faces: int, work: Path | None) -> None:
         for edge, event in sorted(edges.items()):
             _fill(gallery, edge - 50)
             gallery.identify(codes=probe)
+            _print("The first add after a bulk add", [_add_one(gallery)])
             adding, identifying = [], []
             for turn in range(400):
                 adding.append(_add_one(gallery))
@@ -153,11 +153,13 @@ def _fill(gallery: Gallery, faces: int) -> None:
     for start in range(len(gallery), faces, _CHUNK):
         rows = range(start, min(start + _CHUNK, faces))
         subjects = [f"subject-{row // 2}" for row in rows]
-        gallery.add([f"face-{row}" for row in rows], codes=_codes(len(rows)), subjects=subjects)
+        codes = _codes(len(rows), start)
+        gallery.add([f"face-{row}" for row in rows], codes=codes, subjects=subjects)
 
 
 def _add_one(gallery: Gallery) -> float:
-    row, code = len(gallery), _codes(1)
+    row = len(gallery)
+    code = _codes(1, row)
     start = time.perf_counter()
     gallery.add(f"face-{row}", codes=code, subjects=f"subject-{row // 2}")
     snapshot = gallery._handle.snapshot()  # from here, what the next search would do first
@@ -176,8 +178,8 @@ def _plain_lmdb(folder: Path) -> Iterator[Callable[[], None]]:
         yield put
 
 
-def _codes(count: int) -> np.ndarray:
-    return _RANDOM.bit_generator.random_raw((count, BITS // 64)).view(np.uint8)
+def _codes(count: int, first_row: int = -1) -> np.ndarray:
+    return np.random.PCG64(first_row + 1).random_raw((count, BITS // 64)).view(np.uint8)
 
 
 def _seconds(call: Callable, *arguments: object, clock: Callable = time.perf_counter) -> float:

@@ -8,25 +8,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from facebits_indexer.store.memory import fill_in_bulk
+
+BULK = 1024  # rows at once
 _QUICK_TO_COPY = 1 << 20  # bytes
-_RESERVED = 1 << 31  # items, as many as a gallery can have rows
 _MAP_NORESERVE = 0x4000  # Linux's; Python names it from 3.13
 
 
-def reserved(size: int, dtype: DTypeLike) -> NDArray[Any] | None:
-    """Address space for far more than `size` items, which takes memory only as it is written.
+def reserved(size: int, dtype: DTypeLike, most: int) -> NDArray[Any] | None:
+    """Zeros for `most` items, which take memory only as they are written.
 
-    None for a small array, or where the system does not allow it.
+    None if `size` items are few, or where the system does not allow it.
     """
     dtype = np.dtype(dtype)
     if sys.platform == "linux" and size * dtype.itemsize > _QUICK_TO_COPY and not dtype.hasobject:
         with suppress(OSError):
             flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
-            space = mmap.mmap(-1, max(_RESERVED, 2 * size) * dtype.itemsize, flags)
-            with suppress(OSError):
-                space.madvise(mmap.MADV_HUGEPAGE)
-            return np.frombuffer(space, dtype)
+            return np.frombuffer(mmap.mmap(-1, most * dtype.itemsize, flags), dtype)
     return None
+
+
+def room_to_grow(size: int, dtype: DTypeLike) -> NDArray[Any] | None:
+    """For as many items as a gallery can have rows."""
+    return reserved(size, dtype, max(1 << 31, 2 * size))
 
 
 class Growing:
@@ -42,9 +46,11 @@ class Growing:
     def extend(self, more: NDArray[Any]) -> None:
         size = len(self.values) + len(more)
         if size > len(self._room):
-            room = reserved(size, self._room.dtype)
+            room = room_to_grow(size, self._room.dtype)
             room = np.empty(2 * size, self._room.dtype) if room is None else room
             room[: len(self.values)] = self.values
             self._room = room
+        if len(more) >= BULK and self._room.base is not None:
+            fill_in_bulk(self._room[len(self.values) : size])
         self._room[len(self.values) : size] = more
         self.values = self._room[:size]

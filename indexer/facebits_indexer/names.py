@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from facebits_core.arrays import Rows, Words
 from facebits_embedder.compiled import kernel, read_only
 from facebits_indexer import texts
-from facebits_indexer.growing import Growing
+from facebits_indexer.growing import BULK, Growing, reserved
 
 _SEED = np.uint64(secrets.randbits(64))  # so that nobody can choose names that collide
 _HALF = np.uint64(32)
@@ -37,7 +37,10 @@ class NameTable:
         if 3 * rows > 2 * len(self._slots):
             self._move(len(self._outgrown))
             size = 1 << (3 * rows // 2).bit_length()
-            self._outgrown, self._slots = self._slots, np.zeros(size, np.uint64)
+            # NumPy's zeros come in huge pages, and a single add would wait for one to be cleared.
+            slots = None if rows - len(self) >= BULK else reserved(size, np.uint64, size)
+            self._outgrown = self._slots
+            self._slots = np.zeros(size, np.uint64) if slots is None else slots
 
     def extend(self, names: texts.Texts) -> NDArray[np.int32]:
         """Return each name's previous row, or -1."""

@@ -16,7 +16,8 @@ from facebits_indexer.generation import Generation
 from facebits_indexer.scan import Ask, scan
 from facebits_indexer.scan.hits import Found
 from facebits_indexer.scan.planes import marked
-from facebits_indexer.store.environment import NO_SUBJECT, unmap
+from facebits_indexer.store.environment import NO_SUBJECT
+from facebits_indexer.store.memory import unmap
 
 _BYTES_AN_ANSWER = 100  # of Python's objects for each face that a call returns, besides its text
 

@@ -1,9 +1,7 @@
 """One generation's LMDB environment: a log of faces that only grows."""
 
-import ctypes
 import errno
 import json
-import mmap
 import os
 from collections.abc import Callable, Generator
 from contextlib import ExitStack
@@ -241,16 +239,6 @@ class Store:
 
     def close(self) -> None:
         self._opened.close()
-
-
-def unmap(piece: NDArray[Any]) -> None:
-    """Stop counting a piece of LMDB's map as this process's memory. It stays in the file cache."""
-    into_page = piece.ctypes.data % mmap.PAGESIZE
-    start, size = piece.ctypes.data - into_page, piece.nbytes + into_page
-    _LIBC.madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
-
-
-_LIBC = ctypes.CDLL(None)
 
 
 class Explained:
