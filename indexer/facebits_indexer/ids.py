@@ -70,11 +70,11 @@ class Ids(Packed):
 def as_ids(given: inputs.Names) -> Ids:
     if isinstance(given, Ids):
         return given
-    ids = Ids.of(given) if type(given) is list else None
+    ids = Ids.of(given) if isinstance(given, list | Packed) else None
     if ids is None:
         given = inputs.as_paired_names(given, "ids")
         ids = Ids(texts.pack(given), len(given))
-    assert isinstance(given, list)
+    assert isinstance(given, list | Packed)
     many = len(ids) >= _WORTH_HASHING
     suspects = (
         [given[row] for row in maybe_repeated(ids.packed, ids.cuts).tolist()] if many else given

@@ -106,12 +106,12 @@ class Spelling(NamedTuple):
 
 @kernel
 def _from_hexadecimal(digits: Bytes) -> tuple[Bytes, bool]:
-    """And whether all are digits. `bytes.fromhex` would hold the GIL, ten times as long."""
+    """And whether all are digits. `bytes.fromhex` is slower, and holds the GIL."""
     halves, bad = np.empty(len(digits), np.uint8), False
     for at in range(len(digits)):
         number, letter = np.uint8(digits[at] - 48), np.uint8((digits[at] | 32) - 97)
         halves[at] = number if number < 10 else letter + 10
-        bad |= (number >= 10) & (letter >= 6)
+        bad |= bool((number >= 10) & (letter >= 6))
     packed = np.empty(len(digits) // 2, np.uint8)
     for at in range(len(packed)):
         packed[at] = halves[2 * at] << 4 | halves[2 * at + 1]

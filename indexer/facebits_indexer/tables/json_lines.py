@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from facebits_core.errors import InputError
+from facebits_core.errors import InputError, LimitError
 from facebits_indexer.tables.chunks import Chunk, Column
 from facebits_indexer.tables.lines import Block, blocks, estimate_rows
 from facebits_indexer.tables.table import Table
 
-_MAX_COLUMNS = 20_000  # in one block
+_MAX_CELLS = 30_000_000  # of one block, whose rows each get a cell for every key
 
 _DECODER = msgspec.json.Decoder(dict[str, Any])
 _BAD_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -41,8 +41,11 @@ class JsonTable(Table):
     def _parse(self, block: Block) -> Chunk:
         places, rows, faults = _decode_all(block) or _decode_each(block)
         names = dict.fromkeys(chain.from_iterable(rows))
-        if len(names) > _MAX_COLUMNS:
-            raise InputError(f"{self.path} has over {_MAX_COLUMNS:,} different keys.")
+        if len(names) * len(rows) > _MAX_CELLS:
+            raise LimitError(
+                f"{self.where(block.first)}: the lines from here on have {len(names):,} different "
+                "keys. Put keys that vary so much in an object called metadata."
+            )
         columns: dict[str, Column] = {name: [row.get(name) for row in rows] for name in names}
         return Chunk(places, columns, faults)
 
