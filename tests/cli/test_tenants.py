@@ -94,6 +94,7 @@ def test_an_option_beats_a_variable_which_beats_the_file(tmp_path, monkeypatch):
     ("text", "reason"),
     [
         ('client_cA = "ca.pem"', "no setting 'client_cA'"),
+        ('client-ca = ""', "is empty"),
         ("listen: here", "not TOML"),
         ("[drain]", "must be a string, a number"),
         ("purge-within = 0", "above 0"),

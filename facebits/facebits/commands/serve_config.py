@@ -42,5 +42,7 @@ def _read_defaults(context: click.Context, config: click.Parameter, path: Path |
             raise InputError(f"{path}: there is no setting {spelled!r}. There are {names}.")
         if not isinstance(value, str | int | float):
             raise InputError(f"{path}: {spelled} must be a string, a number, true or false.")
+        if value == "":
+            raise InputError(f"{path}: {spelled} is empty. Give it a value, or leave it out.")
         is_path = known[name].type is options.PATH
         context.default_map[name] = str(path.parent / str(value) if is_path else value)
