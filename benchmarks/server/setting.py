@@ -136,12 +136,17 @@ def calling(
 
 @contextmanager
 def sampling_memory(process: psutil.Process, every: float) -> Iterator[list[float]]:
-    """Yields a list that fills with the process's resident megabytes."""
-    samples, done = [process.memory_info().rss / 1e6], threading.Event()
+    """Yields a list that fills with the process's megabytes, less the files that it maps."""
+
+    def megabytes() -> float:
+        memory = process.memory_info()
+        return (memory.rss - memory.shared) / 1e6
+
+    samples, done = [megabytes()], threading.Event()
 
     def sample() -> None:
         while not done.wait(every):
-            samples.append(process.memory_info().rss / 1e6)
+            samples.append(megabytes())
 
     thread = threading.Thread(target=sample)
     thread.start()

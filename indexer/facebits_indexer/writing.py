@@ -27,6 +27,12 @@ class Labels(NamedTuple):
     origins: texts.Texts
 
 
+class CheckedMetadata(NamedTuple):
+    """What `as_metadata` made of each face's, for a caller that got it piece by piece."""
+
+    packed: texts.Texts
+
+
 def check_labels(
     ids: inputs.Names,
     subjects: inputs.Subjects | None,
@@ -38,7 +44,7 @@ def check_labels(
     return Labels(
         ids,
         None if subjects is None else inputs.as_subjects(subjects, len(ids)),
-        blank if metadata is None else texts.pack(inputs.as_metadata(metadata, len(ids))),
+        blank if metadata is None else _pack_metadata(metadata, len(ids)),
         blank if origins is None else _pack_origins(inputs.as_origins(origins, len(ids))),
     )
 
@@ -110,6 +116,12 @@ def number_subjects(
     numbers[new] = snapshot.moment.counts.subject_names + np.arange(len(new))
     by_place = np.concatenate([[NO_SUBJECT], numbers]).astype(np.int32)
     return by_place[place_of_face], [names[place] for place in new.tolist()]
+
+
+def _pack_metadata(metadata: inputs.Metadata | CheckedMetadata, faces: int) -> texts.Texts:
+    if isinstance(metadata, CheckedMetadata):
+        return metadata.packed
+    return texts.pack(inputs.as_metadata(metadata, faces))
 
 
 def _pack_origins(origins: list[Origin | None]) -> texts.Texts:

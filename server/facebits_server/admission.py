@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from facebits_core import limits
-from facebits_core.errors import BusyError
+from facebits_core.errors import BusyError, LimitError
 from facebits_core.hosting import Heavy, hosted_by
 from facebits_core.progress import watching
 from facebits_server.calls import Call
@@ -17,6 +17,7 @@ _MIB = 1 << 20
 _ALWAYS_GRANTED = _MIB  # bytes a call, so that large calls cannot crowd out small ones
 _COPIES = 4  # of a message: as it came, parsed, as Python's objects, and as it is worked on
 _FEW_CALLS = 4
+_ADDS = "AddFaces", "EnrolFaces"
 
 
 class GoneError(Exception):
@@ -35,12 +36,19 @@ class Visit:
         self.ticks: int | None = None  # of the watchdog, since it began to wait for its client
 
     def read(self, messages: Iterator[bytes]) -> Iterator[bytes]:
+        received = 0
         while True:
             self.reading, self.ticks = True, 0
             message = next(messages, None)
             self.reading, self.ticks = False, None
             if message is None:
                 return
+            received += len(message)
+            if received > limits.MAX_ADD_BYTES and self.call.method in _ADDS:
+                raise LimitError(
+                    f"One add may send {limits.MAX_ADD_BYTES:,} bytes (FACEBITS_MAX_ADD_BYTES on "
+                    "the server). Add the faces in several calls."
+                )
             self._hold(_COPIES * len(message))
             yield message
 

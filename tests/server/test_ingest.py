@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from grpc import StatusCode
 
+from facebits import Gallery
 from facebits_core import limits
-from facebits_core.errors import LimitError
+from facebits_core.errors import InputError, LimitError
 from facebits_core.results import Face
-from facebits_proto import gallery_pb2 as pb
+from facebits_proto import pb
 from tests.serving import add_request, failure_of, numbered, random_codes
 
 CODES = random_codes(2)
@@ -50,7 +51,7 @@ def test_a_stream_that_breaks_adds_nothing(root, server, channel, stub, people, 
     call.cancel() if breaks == "call" else channel.close()
     broken.set()
     server.stop()  # which waits for the call
-    with server.galleries.open("people", None) as gallery:
+    with Gallery.open(root / "people") as gallery:
         assert len(gallery) == 0
 
 
@@ -83,3 +84,32 @@ def test_an_add_past_its_limit_is_refused(people, monkeypatch):
     with pytest.raises(LimitError, match=r"3,000,000 bytes \(FACEBITS_MAX_ADD_BYTES"):
         people.add(numbered(100_000), codes=random_codes(100_000))
     assert people.add(numbered(20_000), codes=random_codes(20_000)).new == 20_000
+
+
+def test_a_long_add_is_checked_in_blocks_and_a_fault_is_named_by_its_place_among_all(
+    stub, people, monkeypatch
+):
+    monkeypatch.setattr("facebits_client.upload._BLOCK", 2)
+    ids, codes = numbered(7), random_codes(7)
+    good = {"subjects": [None, None, "a", *"bcd", None], "metadata": [None] * 5 + [{"n": 1}, None]}
+    for column, values in [("ids", ids), *good.items()]:
+        with pytest.raises(InputError, match=rf"{column}\[4\]"):
+            people.add(codes=codes, **{"ids": ids, column: [*values[:4], 3, *values[5:]]})
+    with pytest.raises(InputError, match="more than once"):
+        people.add([*ids[:6], ids[0]], codes=codes)
+    for name, bad in (
+        ("ids", add_request(["a\0b"], codes[:1])),
+        (
+            "metadata",
+            add_request(["a"], codes[:1], metadata_json=['{"n": NaN}']),
+        ),
+    ):
+        stream = iter([add_request(ids, codes), bad])
+        assert f"{name}[7]" in failure_of(lambda stream=stream: stub.AddFaces(stream)).details()
+    assert len(people) == 0
+
+    people.add(ids, codes=codes, **good)
+    faces = people.faces(ids)
+    assert [face.subject for face in faces] == good["subjects"]
+    assert [face.metadata or None for face in faces] == good["metadata"]
+    assert np.array_equal(people.codes(ids), codes)

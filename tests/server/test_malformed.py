@@ -12,7 +12,7 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 from facebits import Client, Embedder, Gallery
 from facebits_proto import brief, pb
 from facebits_server.server import Server
-from tests.server.test_isolation import CODES, IDS, SUBJECTS, request_for
+from tests.server.test_isolation import CODES, IDS, METHODS, SUBJECTS, request_for
 from tests.serving import FREE_PORT, plain_channel
 
 ROUNDS = int(os.environ.get("FACEBITS_TEST_ROUNDS", "25"))
@@ -109,7 +109,7 @@ def served(tmp_path_factory):
         assert not server.admission.held()
 
 
-@pytest.mark.parametrize("method", pb.SERVICE.methods, ids=lambda method: method.name)
+@pytest.mark.parametrize("method", METHODS, ids=lambda method: method.name)
 def test_malformed_requests_get_an_answer_or_a_clean_refusal(served, method, caplog, request):
     (root, client, channel), chance = served, random.Random(method.name)
     gallery = client.create_gallery("fuzzed", Embedder.default())

@@ -1,13 +1,14 @@
 """One atomic add or enrolment, as a stream of messages."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import grpc
 
 from facebits_client.batches import Batch
 from facebits_client.connection import Connection, request_id
-from facebits_core.errors import DuplicateError
+from facebits_core.errors import DuplicateError, InputError
 from facebits_core.inputs import (
     Metadata,
     Names,
@@ -21,8 +22,10 @@ from facebits_core.inputs import (
 from facebits_core.results import Added, Origin
 from facebits_proto import pb
 from facebits_proto.arguments import write_origin
-from facebits_proto.parts import cut_into_stream, message_sizes, text_sizes
+from facebits_proto.parts import Sizes, cut_into_stream, message_sizes, text_sizes
 from facebits_proto.verdicts import read_conflicts
+
+_BLOCK = 32_768  # faces
 
 
 class Upload:
@@ -36,22 +39,22 @@ class Upload:
         metadata: Metadata | None,
         origins: Iterable[Origin | None] | None,
     ) -> None:
-        self._ids = as_paired_names(ids, "ids")
-        count = len(self._ids)
+        listed = ids if type(ids) is list else as_paired_names(ids, "ids")
+        self._count = count = len(listed)
+        self._ids = _column(listed, count, lambda some, _: as_paired_names(some, "ids"))
         require_count(faces.rows, "faces", count)
         self._faces = faces
-        # A column that was not given is empty.
-        self._subjects = [] if subjects is None else [s or "" for s in as_subjects(subjects, count)]
-        self._metadata = [] if metadata is None else as_metadata(metadata, count)
+        self._subjects = _column(subjects, count, _subject_texts)
+        self._metadata = _column(metadata, count, as_metadata)
         self._origins = [] if origins is None else [*map(write_origin, as_origins(origins, count))]
         self._request_id = request_id()
         self._failure: Exception | None = None
 
     def add(self, connection: Connection, head: pb.AddFacesRequest) -> Added:
-        runs = self._runs()
+        sizes = self._faces.sizes()
 
         def attempt(timeout: float | None) -> pb.AddFacesResponse:
-            requests = self._requests(head, runs)
+            requests = self._requests(head, sizes)
             with self._own_failure_first():
                 return connection.answer(connection.stub.AddFaces, requests, timeout)
 
@@ -59,11 +62,11 @@ class Upload:
             return _read_added(connection.retrying(attempt))
 
     def enrol(self, connection: Connection, head: pb.AddFacesRequest, demand: pb.Demand) -> Added:
-        runs, answer = self._runs(), pb.EnrolFacesResponse()
+        sizes, answer = self._faces.sizes(), pb.EnrolFacesResponse()
 
         def attempt(timeout: float | None) -> None:
             answer.Clear()
-            adds = self._requests(head, runs)
+            adds = self._requests(head, sizes)
             requests = (pb.EnrolFacesRequest(add=add, demand=demand) for add in adds)
             with self._own_failure_first():
                 for part in connection.parts(connection.stub.EnrolFaces, requests, timeout):
@@ -86,32 +89,55 @@ class Upload:
                 raise
             raise self._failure from None
 
-    def _runs(self) -> list[slice]:
-        texts = map(text_sizes, (self._ids, self._subjects, self._metadata))
-        return cut_into_stream(self._faces.sizes(), *texts, message_sizes(self._origins))
+    def _requests(self, head: pb.AddFacesRequest, sizes: Sizes) -> Iterator[pb.AddFacesRequest]:
+        try:
+            for start in range(0, max(self._count, 1), _BLOCK):
+                yield from self._of_block(slice(start, start + _BLOCK), head, sizes)
+        except Exception as error:
+            # This runs on a thread of gRPC's, which would only log it. Ending without a commit has
+            # the server drop the add.
+            self._failure = error
 
-    def _requests(
-        self, head: pb.AddFacesRequest, runs: list[slice]
+    def _of_block(
+        self, block: slice, head: pb.AddFacesRequest, sizes: Sizes
     ) -> Iterator[pb.AddFacesRequest]:
-        for run in runs:
+        ids, subjects, metadata = self._ids(block), self._subjects(block), self._metadata(block)
+        origins, texts = self._origins[block], map(text_sizes, (ids, subjects, metadata))
+        for run in cut_into_stream(sizes[block], *texts, message_sizes(origins)):
+            rows = slice(block.start + run.start, block.start + run.stop)
             request = pb.AddFacesRequest(
-                ids=self._ids[run],
-                subjects=self._subjects[run],
-                metadata_json=self._metadata[run],
-                origins=self._origins[run],
-                commit=run is runs[-1],
+                ids=ids[run],
+                subjects=subjects[run],
+                metadata_json=metadata[run],
+                origins=origins[run],
+                commit=rows.stop == self._count,
             )
-            if run is runs[0]:
+            if not rows.start:
                 request.MergeFrom(head)
                 request.request_id = self._request_id
-            try:
-                self._faces.write(run, request.faces)
-            except Exception as error:
-                # This runs on a thread of gRPC's, which would only log it. Ending without a commit
-                # has the server drop the add.
-                self._failure = error
-                return
+            self._faces.write(rows, request.faces)
             yield request
+
+
+def _column(
+    values: Any, count: int, as_texts: Callable[[Any, int], list[str]]
+) -> Callable[[slice], list[str]]:
+    """A long list is checked a block at a time, while the server takes in the block before."""
+    if values is None:
+        return lambda _: []
+    if type(values) is not list or not _BLOCK < len(values) == count:
+        return as_texts(values, count).__getitem__
+
+    def of_block(block: slice) -> list[str]:
+        with suppress(InputError):
+            return as_texts(some := values[block], len(some))
+        return as_texts(values, count)[block]  # which names the fault by its place among all
+
+    return of_block
+
+
+def _subject_texts(subjects: Subjects, count: int) -> list[str]:
+    return [subject or "" for subject in as_subjects(subjects, count)]
 
 
 def _read_added(answer: pb.AddFacesResponse) -> Added:
