@@ -4,22 +4,83 @@ A quick first search joins most of each person's photos. The means of those grou
 more alike than single faces, so a wider search among them is cheap, and finds what it missed.
 """
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
 from facebits_core.arrays import Rows
+from facebits_embedder.calibration import ANGLE_STEPS, Strangers
+from facebits_indexer.clusters.bars import Bars
 from facebits_indexer.clusters.constraints import Constraints
-from facebits_indexer.clusters.linkage import Groups, agglomerate
+from facebits_indexer.clusters.linkage import Groups, Links, Verdict, agglomerate
 from facebits_indexer.clusters.merge_rule import MergeRule, Newcomers
 from facebits_indexer.clusters.population import study
 from facebits_indexer.clusters.sketches import QUICK, THOROUGH, links_from
 from facebits_indexer.clusters.space import Space
+
+_SAMPLE = 4096  # faces, among which different people are found
+_ROUGH_CHANCE = 1e-4  # of strangers being as near as the faces that a rough grouping joins
+_THIN_TAIL = 0.02
+_LARGE_SHARE = 0.1
+_REFINEMENTS = 2
 
 
 def group(
     space: Space, known: Constraints, looseness: float, newcomers: Newcomers | None, threads: int
 ) -> Rows:
     """Each face's group. The ties must be numbered by their first faces."""
-    pulls, strangers = study(space, threads)
+    return _group(space, _different_people(space, threads), known, looseness, newcomers, threads)
+
+
+def _different_people(space: Space, threads: int) -> Rows:
+    """One face each. A person who counted many times would be taken for the population itself."""
+    rows = np.arange(min(len(space.faces.sizes), _SAMPLE))
+    people = _one_face_each(_roughly(space._replace(faces=space.faces.take(rows)), threads))
+    for _ in range(_REFINEMENTS):
+        sample, known = space._replace(faces=space.faces.take(rows)), Constraints.none(len(rows))
+        before, people = people, _one_face_each(_group(sample, people, known, 0, None, threads))
+        if len(people) == len(before):
+            break
+    return people
+
+
+def _roughly(space: Space, threads: int) -> Rows:
+    """Groups by what the embedder expects of strangers.
+
+    A model with many look-alikes makes that strict, which would leave a person who fills much of
+    the sample in many pieces. So such a large group is kept from a grouping that expects few.
+    """
+    groups = _within(space, space.strangers, threads)
+    if space.strangers.tail > _THIN_TAIL:
+        loose = _within(space, replace(space.strangers, tail=_THIN_TAIL), threads)
+        large = np.bincount(loose)[loose] >= _LARGE_SHARE * len(loose)
+        groups[large] = len(groups) + loose[large]
+    return groups
+
+
+def _within(space: Space, strangers: Strangers, threads: int) -> Rows:
+    count, angle = len(space.faces.sizes), strangers.distance_for(_ROUGH_CHANCE, ANGLE_STEPS)
+    level = math.cos(angle * math.pi / ANGLE_STEPS)
+
+    def judge(groups: Groups, links: Links) -> Verdict:
+        cosines = space.as_cosines(groups.means.cosines(*links, threads))
+        return Verdict(cosines, cosines >= level, cosines >= level)
+
+    groups = Groups.of_each(space.faces, Bars.none(count), np.zeros(count, np.float32))
+    links = links_from(space.faces, np.arange(count), THOROUGH, level, threads)
+    return agglomerate(groups, links, judge, threads).of_face
+
+
+def _group(
+    space: Space,
+    people: Rows,
+    known: Constraints,
+    looseness: float,
+    newcomers: Newcomers | None,
+    threads: int,
+) -> Rows:
+    pulls, strangers = study(space, people, threads)
     rule = MergeRule(space, strangers, looseness, newcomers, threads)
     groups = Groups.of_each(space.faces, known.bars, pulls)
     if known.ties.max() + 1 < len(groups):
@@ -37,3 +98,7 @@ def group(
 
 def _company(groups: Groups) -> Rows:
     return groups.means.sizes[groups.of_face]
+
+
+def _one_face_each(groups: Rows) -> Rows:
+    return np.unique(groups, return_index=True)[1]

@@ -22,7 +22,8 @@ _HOPELESS = 0.8  # of the loosest level
 
 _COHESION_POWER = 0.47
 _MIN_COHESION = 0.3  # less is a mixed group, which must not gain from being so
-_RELATIVES = 0.06  # of likeness, for each e-fold of the smaller group
+_KIN = 0.85  # the score that no relative reaches
+_RELATIVES = 0.14  # of the way from the level to that, for each e-fold of the smaller group
 _WELL_KNOWN = 30  # faces; more tell nothing new of a person
 
 _LEVELS = np.cos(np.arange(ANGLE_STEPS + 1) * (math.pi / ANGLE_STEPS)).astype(np.float32)
@@ -101,6 +102,7 @@ def _scores(
     for link in range(len(low)):
         a, b = low[link], high[link]
         likeness[link] = cosines[link] - pulls[a] - pulls[b]
-        score = scores[link] = likeness[link] / (luck[a] * luck[b]) - min(kin[a], kin[b])
+        short = _KIN - likeness[link] / (luck[a] * luck[b])
+        score = scores[link] = _KIN - short / (1 - min(kin[a], kin[b]))
         best[a], best[b] = max(best[a], score), max(best[b], score)
     return likeness, scores, best

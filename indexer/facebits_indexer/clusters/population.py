@@ -8,21 +8,16 @@ import numpy as np
 from facebits_core.arrays import Embeddings, Rows
 from facebits_core.progress import report
 from facebits_embedder.calibration import ANGLE_STEPS, Strangers, angles_of, bulk_of
-from facebits_indexer.clusters.bars import Bars
-from facebits_indexer.clusters.linkage import Groups, Links, Verdict, agglomerate
 from facebits_indexer.clusters.means import Floats, in_pieces
 from facebits_indexer.clusters.routing import highest
-from facebits_indexer.clusters.sketches import THOROUGH, links_from
 from facebits_indexer.clusters.space import Space
 
-_SAMPLE = 4096  # faces
-_ROUGH_CHANCE = 1e-4  # of strangers being as near as the faces that the rough grouping joins
 _PRIOR_PEOPLE = 30  # the embedder's calibration weighs as much as this many of the gallery's people
 _WIDEST = 1.5  # times the usual variance of an axis
 _NEGLIGIBLE = 0.01  # of the variance
 _MIN_CROWD, _MAX_CROWD = 200, 1024  # people, among whom a face's look-alikes are sought
 _SKIPPED, _LOOK_ALIKES = 4, 12  # ranks; the nearest few may be the same person
-_CROWDING = 0.25  # of the excess likeness of a face's look-alikes is its pull
+_CROWDING = 0.33  # of the excess likeness of a face's look-alikes is its pull
 _TAIL_LEFT, _MAX_TAIL = 0.4, 0.02  # of the calibration's, once all this has explained the rest
 _PAIRS_A_PERSON = 16
 _ROWS_A_JOB = 256
@@ -35,9 +30,9 @@ class Population(NamedTuple):
     strangers: Strangers  # of likeness, as an angle
 
 
-def study(space: Space, threads: int) -> Population:
-    """It also moves the faces, so that they lie evenly around the mean of the people."""
-    faces, prior, people = space.faces, space.strangers, _different_people(space, threads)
+def study(space: Space, people: Rows, threads: int) -> Population:
+    """From one face each of some people. It also moves all faces, to lie evenly around those."""
+    faces, prior = space.faces, space.strangers
     trust = len(people) ** 2 / (len(people) ** 2 + _PRIOR_PEOPLE**2)
     sample = faces.floats(people)
     mean = sample.mean(axis=0)
@@ -55,22 +50,10 @@ def study(space: Space, threads: int) -> Population:
         tail = min(_TAIL_LEFT * tail, _MAX_TAIL)
     if len(people) > 1:
         spread += trust * (_spread(space, people, pulls, threads) - spread)
-    return Population(pulls, Strangers(0.5, spread, tail))
-
-
-def _different_people(space: Space, threads: int) -> Rows:
-    """One face each from a rough grouping; a mean over all faces would be the commonest person."""
-    faces = space.faces.take(slice(_SAMPLE))
-    count, angle = len(faces.sizes), space.strangers.distance_for(_ROUGH_CHANCE, ANGLE_STEPS)
-    level = math.cos(angle * math.pi / ANGLE_STEPS)
-
-    def judge(groups: Groups, links: Links) -> Verdict:
-        cosines = space.as_cosines(groups.means.cosines(*links, threads))
-        return Verdict(cosines, cosines >= level, cosines >= level)
-
-    groups = Groups.of_each(faces, Bars.none(count), np.zeros(count, np.float32))
-    links = links_from(faces, np.arange(count), THOROUGH, level, threads)
-    return np.unique(agglomerate(groups, links, judge, threads).of_face, return_index=True)[1]
+    shared = math.cos(math.pi * prior.centre)  # where the embedder leaves some of the mean in
+    left = shared * (1 - trust) ** 2
+    centre = math.acos(left / (1 - shared + left)) / math.pi
+    return Population(pulls, Strangers(centre, spread, tail))
 
 
 def _wide_axes(offsets: Embeddings) -> tuple[Embeddings, Floats]:

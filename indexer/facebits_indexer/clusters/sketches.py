@@ -1,7 +1,7 @@
 """Links from groups to the groups that are most like them, found on short codes of their means."""
 
 import math
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from facebits_indexer.clusters.linkage import Links
 from facebits_indexer.clusters.means import Means, in_pieces
 
 _BITS = 512
+_NARROW = 256  # in more dimensions, mates have lower cosines, which take more bits to see
 _ROWS_A_JOB = 512
 
 
@@ -34,10 +35,8 @@ def links_from(means: Means, probes: Rows, effort: Effort, least: float, threads
 
 
 def _sketches(means: Means, threads: int) -> Codes:
-    count, width = means.points.shape
-    if width >= _BITS:
-        return np.packbits(means.points > 0, axis=1)
-    codes, frame = np.empty((count, _BITS // 8), np.uint8), _frame(width)
+    frame, count = _frame(means.points.shape[1]), len(means.points)
+    codes = np.empty((count, frame.shape[1] // 8), np.uint8)
 
     def sketch(piece: slice) -> None:
         codes[piece] = np.packbits(means.floats(piece) @ frame > 0, axis=1)
@@ -46,7 +45,11 @@ def _sketches(means: Means, threads: int) -> Codes:
     return codes
 
 
-@cache
+@lru_cache(maxsize=4)
 def _frame(width: int) -> Embeddings:
-    gaussians = np.random.default_rng(0).standard_normal((-(-_BITS // width), width, width))
-    return np.hstack(list(np.linalg.qr(gaussians).Q))[:, :_BITS].astype(np.float32)
+    """Random directions, since one person may lie along a single axis of the points."""
+    bits, random = _BITS if width <= _NARROW else 2 * _BITS, np.random.default_rng(0)
+    if width >= bits:  # these are nearly at right angles as they are
+        return random.standard_normal((width, bits), np.float32)
+    bases = np.linalg.qr(random.standard_normal((-(-bits // width), width, width))).Q
+    return np.hstack(list(bases))[:, :bits].astype(np.float32)
