@@ -120,10 +120,10 @@ def test_stopping_at_any_stage_changes_nothing(gallery):
         pass
 
     revision, files = gallery.revision, set(gallery.path.iterdir())
-    for stage in ("looking at photos", "embedding photos", "copying faces"):
+    for stage in ("Looking at photos", "Embedding photos", "Copying faces"):
 
         def stop(progress, stage=stage):
-            if progress.stage.lower() == stage:
+            if progress.stage == stage:
                 raise Stopped
 
         with pytest.raises(Stopped):
@@ -145,7 +145,7 @@ def test_what_is_written_meanwhile_is_kept(folder, gallery, models):
     writes = [change_everything, add_one, add_one]  # so that the last is done under the lock
 
     def meddle(progress):
-        if (progress.stage, progress.done) == ("looking at photos", 0) and writes:
+        if (progress.stage, progress.done) == ("Looking at photos", 0) and writes:
             with Gallery.open(gallery.path, models=models) as other:
                 writer = threading.Thread(target=writes.pop(0), args=[other])
                 writer.start()

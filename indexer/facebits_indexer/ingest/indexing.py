@@ -119,7 +119,7 @@ def index_rows(source: ArraySource, target: Target, tally: Tally) -> None:
             tally.remark(*batch.remarks)
             yield batch
             done += batch.items
-            report("reading rows", min(done, source.items), source.items)
+            report("Reading rows", min(done, source.items), source.items)
 
     gallery, unread = target.prepare(source, batches())
     if source.has_origins and not source.holds_codes:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from os.path import normpath
 from pathlib import Path
@@ -13,7 +12,7 @@ from facebits_core.inputs import check_name, metadata_json
 from facebits_indexer.ingest.batches import Remark
 from facebits_indexer.ingest.listing import PHOTOS_A_PAGE, Listed, Page
 from facebits_indexer.ledger.files import chosen_key, stamp_of
-from facebits_indexer.ledger.naming import digest, full_path, photo_key, split_id
+from facebits_indexer.ledger.naming import digest, full_path, photo_key
 from facebits_indexer.tables import open_table
 
 if TYPE_CHECKING:
@@ -76,17 +75,18 @@ class ManifestListing:
         if row.metadata:
             metadata_json(row.metadata, "its metadata")
         path, status = self._find(written)
-        if id_ is not None and split_id(id_, self.root, path):
-            id_ = None
+        file = full_path(self.root, path)
         key = photo_key(self.root, path, id_)
-        stamp = stamp_of(chosen_key(key, full_path(self.root, path)) if id_ else key, status)
+        if id_ is not None and key == digest(file):  # it is the path, spelled out
+            id_ = None
+        stamp = stamp_of(chosen_key(key, file) if id_ else key, status)
         subject = subject or ("" if self._table.has("subject") else None)
         return Listed(key, stamp, path, subject, row.metadata or {}, id_)
 
     def _find(self, written: str) -> tuple[str, os.stat_result | None]:
         """The path as written, or else with Windows' backslashes turned."""
-        for spelling in dict.fromkeys([written, written.replace("\\", "/")]):
-            path = normpath(spelling)
-            with suppress(OSError, UnicodeEncodeError):
-                return path, os.stat(full_path(self.root, path))  # noqa: PTH116 - twice as fast
-        return path, None
+        path = normpath(written)
+        try:
+            return path, os.stat(full_path(self.root, path))  # noqa: PTH116 - twice as fast
+        except (OSError, UnicodeEncodeError):
+            return self._find(written.replace("\\", "/")) if "\\" in written else (path, None)

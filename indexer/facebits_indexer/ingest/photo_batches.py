@@ -48,7 +48,7 @@ class PlannedPhotos:
     def batches(self) -> Iterator[Batch]:
         photos: list[Read] = []
         most, done, since, check = _FIRST_BATCH, 0, time.monotonic(), checker()
-        report("reading photos", 0, self.items)
+        report("Reading photos", 0, self.items)
         for done, read in enumerate(self._read(), 1):
             if check:
                 check()
@@ -56,7 +56,7 @@ class PlannedPhotos:
             due = len(photos) == most or time.monotonic() - since > _SECONDS_A_BATCH
             if due or done == self.items:
                 yield self._batch(photos)
-                report("reading photos", done, self.items)
+                report("Reading photos", done, self.items)
                 photos, most, since = [], min(2 * most, _LARGEST_BATCH), time.monotonic()
 
     def in_full(self, task: Task) -> PhotoFaces | InputError:

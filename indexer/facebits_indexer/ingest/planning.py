@@ -49,7 +49,7 @@ class Plan:
         for page in listing.pages():
             self._sort_out(page)
             listed += len(page.keys)
-            report("looking for changes", listed)
+            report("Looking for changes", listed)
 
     def vanished(self) -> list[Entry]:
         """The photos that this source gave faces of, and no longer lists."""
@@ -67,7 +67,7 @@ class Plan:
         contents = map_ahead(lambda task: self.content_of(task.photo), suspects, threads)
         spared = set()
         for done, ((photo, before, _), content) in enumerate(zip(suspects, contents, strict=True)):
-            report("comparing photos", done, len(suspects))
+            report("Comparing photos", done, len(suspects))
             if content == before.content:
                 spared.add(photo.key)
                 self.unchanged += 1

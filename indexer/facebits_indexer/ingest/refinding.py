@@ -71,7 +71,7 @@ class Refinder:
             else:
                 by_file.setdefault(full_path(*each.face.origin[:2]), []).append(each)
         for done, (file, faces) in enumerate(by_file.items()):
-            report("looking at photos", done, len(by_file))
+            report("Looking at photos", done, len(by_file))
             try:
                 checked_size(file)
             except InputError as error:
@@ -89,7 +89,7 @@ class Refinder:
         if not self._doubtful:
             return
         model = self._load_old_model()
-        for photo, found in self._read("checking photos", model, self._doubtful, True):
+        for photo, found in self._read("Checking photos", model, self._doubtful, True):
             if isinstance(found, str):
                 yield from (Answer(each.mark, found) for each in photo.faces)
                 continue
@@ -110,7 +110,7 @@ class Refinder:
     def embed(self) -> Iterator[Answer]:
         """Answer for all the rest."""
         for photos, all_faces in ((self._main, False), (self._all, True)):
-            for photo, found in self._read("embedding photos", self._model, photos, all_faces):
+            for photo, found in self._read("Embedding photos", self._model, photos, all_faces):
                 if isinstance(found, str):
                     yield from (Answer(each.mark, found) for each in photo.faces)
                     continue

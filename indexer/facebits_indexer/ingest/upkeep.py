@@ -31,7 +31,7 @@ def relabel(gallery: Gallery, plan: Plan, tally: Tally) -> None:
     """Apply only what the source has changed, so that a name given since stays."""
     done = 0
     for tasks in _commits(plan.to_relabel):
-        report("relabelling", done, len(plan.to_relabel))
+        report("Relabelling", done, len(plan.to_relabel))
         stored = stored_faces(gallery, (task.photo.key for task in tasks))
         changed = []
         for photo, before, _ in tasks:
@@ -72,7 +72,7 @@ def prune(gallery: Gallery, plan: Plan, tally: Tally) -> None:
         ]
         photos, spared = photos + len(gone), spared + len(stored) - len(gone)
         if plan.wishes.prune and gone:
-            report("pruning")
+            report("Pruning")
             faces = [face for entry in gone for face in stored[entry.key]]
             record(gallery, (entry.stale() for entry in gone))  # so that it may come back
             tally.removed += gallery.remove([face.id for face in faces])
