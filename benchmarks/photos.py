@@ -107,6 +107,7 @@ def race(contents: list[bytes], faces: str, sides: list[int]) -> None:
         for number, content in enumerate(contents):
             for folder in (few, many) if number < limits.THREADS else (many,):
                 (folder / f"{number:05}.jpg").write_bytes(content)
+        os.sync()  # or the first commits would wait for these files
         time_facebits(few, faces)  # compiles the kernels
         runners = {"facebits index": lambda photos: time_facebits(photos, faces)}
         for side in sides:
@@ -143,7 +144,7 @@ def small(lfw: Path, photos: int) -> None:
 
 @main.command()
 @LFW
-@click.option("--photos", default=40)
+@click.option("--photos", default=24)
 @click.option("--faces", type=click.Choice(["main", "all"]), default="all")
 def large(lfw: Path, photos: int, faces: str) -> None:
     """In turn a portrait, a couple, and groups of three and five."""

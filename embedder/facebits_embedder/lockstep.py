@@ -22,6 +22,7 @@ Stages: TypeAlias = Generator[None, None, _Result]
 SMALL_PIXELS = 512 * 512
 _SMALL_FILE = 2**16  # bytes
 _GROUP = 8  # photos
+_AHEAD = 32  # groups a thread, which outlast a slow commit by the reader
 
 
 def attempt_photos(
@@ -44,7 +45,7 @@ def attempt_photos(
                 del running[place]
         return [results[place] for place in range(len(group))]
 
-    with closing(map_ahead(attempt, _groups(photos, threads), threads)) as groups:
+    with closing(map_ahead(attempt, _groups(photos, threads), threads, _AHEAD)) as groups:
         yield from chain.from_iterable(groups)
 
 
