@@ -14,47 +14,6 @@ _SIDES = range(16, 513)
 _FLOAT32 = 1
 _RESHAPING = (b"Identity", b"Cast", b"Transpose")
 
-# All that we need of ONNX's schema, as (name, number, type); a list is a repeated field. Protobuf
-# carries the rest through untouched. The onnx package would take longer to import than all the
-# rest of a command.
-_SCHEMA: dict[str, list[tuple[str, int, str | list[str]]]] = {
-    "Model": [("graph", 7, "Graph"), ("functions", 25, ["Function"])],
-    "Function": [("node", 7, ["Node"]), ("defaults", 11, ["Attribute"])],
-    "Graph": [
-        ("node", 1, ["Node"]),
-        ("initializer", 5, ["Tensor"]),
-        ("input", 11, ["Value"]),
-        ("sparse", 15, ["Sparse"]),
-    ],
-    "Node": [
-        ("input", 1, ["bytes"]),
-        ("output", 2, ["bytes"]),
-        ("op_type", 4, "bytes"),
-        ("attribute", 5, ["Attribute"]),
-    ],
-    "Attribute": [
-        ("tensor", 5, "Tensor"),
-        ("graph", 6, "Graph"),
-        ("tensors", 10, ["Tensor"]),
-        ("graphs", 11, ["Graph"]),
-        ("sparse", 22, "Sparse"),
-        ("sparses", 23, ["Sparse"]),
-    ],
-    "Sparse": [("values", 1, "Tensor"), ("indices", 2, "Tensor")],
-    "Tensor": [
-        ("data_type", 2, "int32"),
-        ("float_data", 4, ["float"]),
-        ("name", 8, "bytes"),
-        ("raw_data", 9, "bytes"),
-        ("external_data", 13, ["bytes"]),
-    ],
-    "Value": [("name", 1, "bytes"), ("type", 2, "Type")],
-    "Type": [("tensor", 1, "TensorType")],
-    "TensorType": [("elem_type", 1, "int32"), ("shape", 2, "Shape")],
-    "Shape": [("dim", 1, ["Dimension"])],
-    "Dimension": [("value", 1, "int64")],
-}
-
 
 class Graph(NamedTuple):
     content: bytes  # the file, with the pictures as its only input
