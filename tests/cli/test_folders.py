@@ -94,7 +94,14 @@ def test_any_name_gives_a_folder_of_its_own_inside_out(facebits):
         "\x1b\n",
         " ",
     ]
-    files = ["-.png", ".png", os.fsdecode(b"\xe9.png"), "x" * 251 + ".png", "a.b:c.", *"uvwxyz"]
+    files = [
+        "-.png",
+        ".png",
+        os.fsdecode(b"\xe9" * 200 + b".png"),
+        "x" * 251 + ".png",
+        "a.b:c.",
+        *"uvwxyz",
+    ]
     album("g", list(zip(range(len(names)), names, files, strict=True)))
     facebits("cluster g --folders out --out g.csv")
     assert sorted(path.name for path in Path().iterdir()) == ["g", "g.csv", "out", "photos"]

@@ -30,7 +30,7 @@ from facebits_embedder.decoding import size_of
 if TYPE_CHECKING:
     from facebits_indexer.gallery import Gallery
 
-_LIST, _PARTIAL, _ALONE = ".facebits-folders.json", ".facebits-copy.partial", "alone"
+_LIST, _ALONE = ".facebits-folders.json", "alone"
 _MAX_NAME_BYTES = 200  # of the usual 255, which leaves room for a number
 # What some file system or a terminal takes for more than a letter.
 _UNSAFE = re.compile('[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069/\\\\:*?"<>|]|^[-. ]|[. ]$')
@@ -100,7 +100,7 @@ class Folders:
         new: Placed = {}
         for folder, original in wanted:
             stem, suffix = os.path.splitext(os.path.basename(original))  # noqa: PTH119, PTH122
-            stem, suffix = _safe(stem), _UNSAFE.sub("_", f"_{suffix[:16]}")[1:]
+            stem, suffix = _safe(stem), _safe(f"_{suffix[:10]}")[1:]
             for number in numbers.setdefault((folder, _folded(stem + suffix)), count(1)):
                 name = stem + f" ({number})" * (number > 1) + suffix
                 path = self._out / folder / name
@@ -134,8 +134,8 @@ class Folders:
                     f"{path}: no link can be made: {error.strerror}. Where the file system has "
                     "no links, add --copy."
                 ) from None
-        partial, status = self._out / _PARTIAL, Path(original).stat()
-        partial.unlink(missing_ok=True)
+        partial = self._out / f".facebits-{os.urandom(4).hex()}.partial"
+        status = Path(original).stat()
         try:
             shutil.copyfile(original, partial)
             os.utime(partial, ns=(status.st_atime_ns, status.st_mtime_ns))
@@ -180,7 +180,7 @@ def _folders(members: Members) -> Iterator[tuple[str, range]]:
 
 
 def _safe(name: str) -> str:
-    short = os.fsencode(name)[:_MAX_NAME_BYTES].decode(errors="replace")
+    short = name.encode(errors="replace")[:_MAX_NAME_BYTES].decode(errors="ignore")
     return _UNSAFE.sub("_", short)
 
 

@@ -165,7 +165,8 @@ function picture(tile) {
   if (tile.crop > 0) awaited = Math.max(awaited, tile.crop - 1);
   const text = [...tile.id];
   const short = text.length > 60 ? `…${text.slice(-59).join("")}` : tile.id;
-  return node("div", `picture${tile.crop < 0 ? " fault" : ""}`, node("bdi", "", short));
+  const breakable = short.split(/(?<=[/_])/).flatMap((part) => [part, node("wbr", "")]);
+  return node("div", `picture${tile.crop < 0 ? " fault" : ""}`, node("bdi", "", ...breakable));
 }
 
 function cropOf(number) {
