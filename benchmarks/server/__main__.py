@@ -1,5 +1,6 @@
 """python -m benchmarks.server [PART]..."""
 
+import gc
 import tempfile
 from pathlib import Path
 
@@ -25,6 +26,7 @@ def main(parts, faces, threads, seconds, repeats, minutes, rate, work) -> None:
     """Time `facebits serve` on loopback, with made-up people. By default, all but the soak."""
     with tempfile.TemporaryDirectory() as scratch:
         corpus = Corpus(faces, work or Path(scratch), threads)
+        gc.freeze()  # collections in the callers would count against either server
         for part in parts or _PARTS[:-1]:
             print(f"\n{part}: {faces:,} faces, {threads} threads", flush=True)
             match part:

@@ -16,7 +16,7 @@ from facebits_proto.arrays import pack
 
 _CONNECTIONS = 8
 _BACKOFF = 0.25  # seconds after a refusal
-_PATIENCE = 20  # seconds
+_PATIENCE = 10  # seconds
 
 
 def measure(corpus: Corpus, seconds: float) -> None:
@@ -29,11 +29,12 @@ def measure(corpus: Corpus, seconds: float) -> None:
     large = pb.ListIdsRequest(gallery={"name": "people"}, among={"ids": {"names": absent}})
     storms = {
         "600 callers of one probe": ("Search", search(1, 10), 600),
+        "8 callers of 100 MB messages": ("ListIds", large.SerializeToString(), 8),
         "32 callers of 100 MB messages": ("ListIds", large.SerializeToString(), 32),
         "32 callers of 1,000,000 neighbours": ("Search", search(100, 10_000), 32),
     }
     rows = [[name, *_storm(corpus, seconds, *storm)] for name, storm in storms.items()]
-    headings = ["Answered", "Refused", "Other", "Refusal, median ms", "Memory, MB", "Peak"]
+    headings = ["Answered", "Refused", "Other", "Refusal, median ms", "Memory, MB", "Peak", "After"]
     print_table(["Load", *headings, "Bystander, median ms"], rows)
 
 
@@ -69,11 +70,12 @@ def _storm(corpus: Corpus, seconds: float, method: str, request: bytes, callers:
         with sampling_memory(server.process, 0.01) as memory, ThreadPoolExecutor(1) as beside:
             bystander = beside.submit(calling, identify, 1, seconds, 0.05)
             calling(call, callers, seconds)
+            time.sleep(1)
     answered, refused = outcomes.pop(grpc.StatusCode.OK, 0), len(refusals)
     other = {code.name: count for code, count in outcomes.items()}
     other.pop("RESOURCE_EXHAUSTED", None)
     refusal = f"{1000 * np.median(refusals):,.0f}" if refusals else "-"
-    figures = memory[0], max(memory), bystander.result().ms(50)
+    figures = memory[0], max(memory), memory[-1], bystander.result().ms(50)
     return [
         f"{answered:,}",
         f"{refused:,}",

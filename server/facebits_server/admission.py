@@ -10,12 +10,15 @@ from facebits_core.errors import BusyError, LimitError
 from facebits_core.hosting import Heavy, hosted_by
 from facebits_core.progress import watching
 from facebits_server.calls import Call
+from facebits_server.intake import Intake
 from facebits_server.settings import Settings
 from facebits_server.turns import Turns
 
 _MIB = 1 << 20
 _ALWAYS_GRANTED = _MIB  # bytes a call, so that large calls cannot crowd out small ones
-_COPIES = 4  # of a message: as it came, parsed, as Python's objects, and as it is worked on
+# Of a message: as it came, parsed, as Python's objects, and as it is checked and worked on. The
+# messages of an add are let go one by one.
+_COPIES, _COPIES_OF_AN_ADD = 8, 4
 _FEW_CALLS = 4
 _ADDS = "AddFaces", "EnrolFaces"
 
@@ -27,30 +30,39 @@ class GoneError(Exception):
 class Visit:
     """A call that has been let in."""
 
-    __slots__ = ("_admission", "call", "held", "reading", "ticks")
+    __slots__ = ("_admission", "_lane", "call", "held", "reading", "ticks")
 
     def __init__(self, call: Call, admission: "Admission") -> None:
         self.call, self._admission = call, admission
+        self._lane = call.tenant.id, call.method in _ADDS
         self.held = 0  # bytes
         self.reading = False
         self.ticks: int | None = None  # of the watchdog, since it began to wait for its client
 
     def read(self, messages: Iterator[bytes]) -> Iterator[bytes]:
-        received = 0
+        received, is_add = 0, self.call.method in _ADDS
         while True:
-            self.reading, self.ticks = True, 0
-            message = next(messages, None)
-            self.reading, self.ticks = False, None
+            self._admission.intake.enter(self._lane, self)
+            try:
+                self.reading, self.ticks = True, 0
+                message = next(messages, None)
+            finally:
+                self.reading, self.ticks = False, None
+                self.make_way()
             if message is None:
                 return
             received += len(message)
-            if received > limits.MAX_ADD_BYTES and self.call.method in _ADDS:
+            if received > limits.MAX_ADD_BYTES and is_add:
                 raise LimitError(
                     f"One add may send {limits.MAX_ADD_BYTES:,} bytes (FACEBITS_MAX_ADD_BYTES on "
                     "the server). Add the faces in several calls."
                 )
-            self._hold(_COPIES * len(message))
+            self._hold(len(message) * (_COPIES_OF_AN_ADD if is_add else _COPIES))
             yield message
+
+    def make_way(self) -> None:
+        """Let another call's message be asked for."""
+        self._admission.intake.leave(self._lane, self)
 
     def send(self, messages: Iterable[bytes]) -> Iterator[bytes]:
         for message in messages:
@@ -82,6 +94,8 @@ class Admission:
     def __init__(self, settings: Settings, threads: int | None) -> None:
         self.visits: dict[Visit, None] = {}  # oldest first
         self.memory = settings.call_memory * _MIB
+        self.let_go = 0  # bytes, by all the large calls that have ended
+        self.intake = Intake()
         self.turns = Turns(max(2, threads or limits.THREADS))
         self._max_calls, self._lock = settings.max_calls, threading.Lock()
         self._calls: Counter[str] = Counter()  # by tenant
@@ -103,7 +117,9 @@ class Admission:
         finally:
             with self._lock:
                 del self.visits[visit]
-                self._large.discard(visit)
+                if visit in self._large:
+                    self._large.remove(visit)
+                    self.let_go += visit.held
                 self._calls[tenant] -= 1
                 if not self._calls[tenant]:
                     del self._calls[tenant]

@@ -79,6 +79,8 @@ class Server:
             options=[
                 ("grpc.so_reuseport", 0),  # or a second server would silently share the port
                 ("grpc.max_receive_message_length", limits.MAX_MESSAGE_BYTES),
+                # Seconds. By default, a machine that stands still for 30 has its calls cancelled.
+                ("grpc.server_max_unrequested_time_in_server", 3600),
             ],
             # Should even refusing fall behind, gRPC does it without a thread.
             maximum_concurrent_rpcs=2 * settings.max_calls + _SPARE_THREADS,
@@ -128,7 +130,9 @@ class Server:
         if audit is not None:
             self._stopping.callback(audit.flush)
         self._stopping.callback(chores.stop)
-        chores.every(watchdog.TICK, watchdog.Watchdog(self.admission, settings).tick)
+        dog = watchdog.Watchdog(self.admission, settings)
+        chores.every(watchdog.TICK, dog.tick)
+        chores.every(0.5, dog.give_back)
         chores.every(0.2, self.tenants.refresh)  # `tenants remove` waits for this
         chores.every(1, self._shelf.drop_outdated, metrics.forget_removed)
         chores.every(5, self.jobs.tidy)

@@ -1,18 +1,23 @@
-"""Ending calls that wait on their clients at others' cost.
+"""Ending calls that wait on their clients at others' cost, and watching the process's size.
 
 gRPC tells nothing of a message until all of it is in memory, so what messages on their way take
 can be seen only in the size of the process.
 """
 
+import ctypes
 from typing import Any
 
 import grpc
 import psutil
 
 from facebits_server.admission import Admission, Visit
+from facebits_server.intake import TOO_MANY
 from facebits_server.settings import Settings
 
 TICK = 0.05  # seconds. Time is counted in these, so that a pause of the server blames no client.
+_STEADY = 1 << 20  # bytes of growth from one look to the next
+_WORTH_GIVING_BACK = 128 << 20  # bytes
+_LIBC = ctypes.CDLL(None)
 _SPARED_READS = 4
 _CALM_TICKS = 200  # memory that a crowd has freed stays with the process for a while
 
@@ -22,7 +27,7 @@ class Watchdog:
         self._admission, self._stall = admission, settings.stall
         self._process = psutil.Process()
         self._calm_for = _CALM_TICKS
-        self._before_crowd = 0  # bytes
+        self._size = self._before_crowd = self._given_back = 0  # bytes
 
     def tick(self) -> None:
         slow_reads = []
@@ -36,20 +41,30 @@ class Watchdog:
                 _end(visit, grpc.StatusCode.DEADLINE_EXCEEDED, why)
             elif ticks and visit.reading:
                 slow_reads.append(visit)
-        if len(slow_reads) > _SPARED_READS:
-            self._thin_out(slow_reads)
-        else:
-            self._calm_for += 1
+        self._calm_for += 1
+        if slow_reads:
+            self._look_at(slow_reads)
 
-    def _thin_out(self, crowd: list[Visit]) -> None:
-        size = self._process.memory_info().rss
-        if self._calm_for >= _CALM_TICKS or size < self._before_crowd:
-            self._before_crowd = size
+    def give_back(self) -> None:
+        """glibc keeps what is freed, apart for each of many threads, so it adds up."""
+        let_go = self._admission.let_go
+        if let_go - self._given_back > _WORTH_GIVING_BACK and hasattr(_LIBC, "malloc_trim"):
+            self._given_back = let_go
+            _LIBC.malloc_trim(0)
+
+    def _look_at(self, slow_reads: list[Visit]) -> None:
+        before, self._size = self._size, self._process.memory_info().rss
+        if self._size - before < _STEADY:  # so they are slow or silent, rather than large
+            for visit in slow_reads:
+                visit.make_way()
+        if len(slow_reads) <= _SPARED_READS:
+            return
+        if self._calm_for >= _CALM_TICKS or self._size < self._before_crowd:
+            self._before_crowd = self._size
         self._calm_for = 0
-        if size - self._before_crowd > self._admission.memory // 2:
-            for visit in crowd[_SPARED_READS:]:
-                why = "Too many large messages are arriving at once. Try again soon."
-                _end(visit, grpc.StatusCode.RESOURCE_EXHAUSTED, why)
+        if self._size - self._before_crowd > self._admission.memory // 2:
+            for visit in slow_reads[_SPARED_READS:]:
+                _end(visit, grpc.StatusCode.RESOURCE_EXHAUSTED, TOO_MANY)
 
 
 def _end(visit: Visit, code: grpc.StatusCode, why: str) -> None:

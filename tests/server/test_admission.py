@@ -15,7 +15,7 @@ from facebits_indexer.store.folder import Folder
 from facebits_proto import pb
 from facebits_proto.arrays import pack
 from facebits_proto.gallery_pb2_grpc import GalleryServiceStub
-from facebits_server import turns, watchdog
+from facebits_server import intake, turns, watchdog
 from facebits_server.server import Server
 from facebits_server.settings import Settings
 from tests.serving import (
@@ -114,6 +114,7 @@ def test_a_crowd_of_messages_on_their_way_is_thinned_out_once_memory_grows(root,
     size = SimpleNamespace(rss=500 * MIB)
     monkeypatch.setattr("psutil.Process.memory_info", lambda _: size)
     monkeypatch.setattr(watchdog.Watchdog, "tick", ticks := Ticks(watchdog.Watchdog.tick))
+    monkeypatch.setattr(intake, "_AT_ONCE", 6)
     with serving(root, call_memory=100) as s:
         adds = [s.open_add() for _ in range(6)]
         eventually(lambda: all(visit.reading for visit in [*s.server.admission.visits]))
@@ -126,6 +127,26 @@ def test_a_crowd_of_messages_on_their_way_is_thinned_out_once_memory_grows(root,
         assert [add.code() for add in adds[4:]] == [BUSY] * 2
         s.go.set()
         assert [add.code() for add in adds[:4]] == [grpc.StatusCode.OK] * 4
+
+
+def test_few_messages_are_asked_for_at_once_unless_they_take_no_memory(root, monkeypatch):
+    size = SimpleNamespace(rss=500 * MIB)
+    monkeypatch.setattr("psutil.Process.memory_info", lambda _: size)
+    monkeypatch.setattr(watchdog.Watchdog, "tick", ticks := Ticks(watchdog.Watchdog.tick))
+    monkeypatch.setattr(intake, "_AT_ONCE", 1)
+    with serving(root) as s:
+        monkeypatch.setattr(intake, "_LONGEST_WAIT", 0)
+        first = s.open_add()
+        eventually(lambda: all(visit.reading for visit in [*s.server.admission.visits]))
+        for _ in range(3):
+            size.rss += 20 * MIB
+            ticks.run(1)
+        assert s.open_add().details() == intake.TOO_MANY
+        assert len(s.people) == 2000  # adds have a lane of their own
+        ticks.run(1)
+        assert s.people.add("other", codes=random_codes(1)).new == 1
+        s.go.set()
+        assert first.result().added == 1
 
 
 class Ticks:

@@ -137,6 +137,7 @@ def serve(
     from facebits_server.server import Server
 
     gc.set_threshold(1000)  # so that a failed call's key and files are soon let go
+    gc.freeze()  # or each full collection would stall every call to look through the libraries
     log_to_standard_error(log_level)
     with suppress(ValueError, OSError):  # each connection is a file; macOS may refuse
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
