@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from facebits_core import hosting
 from facebits_core.arrays import Codes, Distances, Embeddings, Rows
 from facebits_core.inputs import Demand
 from facebits_core.results import Candidate, Identification
@@ -21,6 +22,7 @@ from facebits_indexer.store.environment import NO_SUBJECT
 _FACES_A_SUBJECT = 4  # the first guess at how deep to search for k different subjects
 _SPARE_SUBJECTS = 3  # re-scored beyond the k asked for
 _DEEPER = 16
+_BYTES_A_CANDIDATE = 200
 _MAX_HITS = 1 << 20  # held at once
 
 
@@ -145,6 +147,7 @@ class _Search:
         self, found: Found, scores: Scores, on_scale: Rows | Distances
     ) -> list[list[Candidate]]:
         starts, rows, distances = found
+        hosting.claim(_BYTES_A_CANDIDATE * len(rows))
         ids, subjects = self.snapshot.ids_at(rows), self.snapshot.subjects_at(rows)
         names = [subject or id_ for subject, id_ in zip(subjects, ids, strict=True)]
         chances = self.census.chances(on_scale, self.size)

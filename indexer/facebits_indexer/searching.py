@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from facebits_core import hosting
 from facebits_core.arrays import Codes, Rows
 from facebits_core.errors import InputError
 from facebits_core.filters import Filter
@@ -19,6 +20,7 @@ from facebits_indexer.snapshot import Snapshot
 from facebits_indexer.thresholds import chances_among
 
 METHODS = ("exact", "sieve", *indexes.KINDS)
+_BYTES_A_HIT = 40  # while the scan runs
 _MIN_FACES_TO_SIEVE = 20_000  # below this an exact scan takes no longer than the call around it
 
 
@@ -46,6 +48,7 @@ class Searcher:
         searched = self.snapshot.moment.live if self.selection is None else self.selection.mask
         k = min(k, self.faces - (own is not None and bool(marked(searched, own).any())))
         require_room(len(probes) * k)
+        hosting.claim(_BYTES_A_HIT * len(probes) * k)
         found = self.find(probes, k, self.bits, Reach(self.bits), self.settle(method), own)
         ids = self.snapshot.ids_at(found.rows)
         by_probe = [ids[probe * k : (probe + 1) * k] for probe in range(len(probes))]

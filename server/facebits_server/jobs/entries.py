@@ -1,6 +1,7 @@
 """A job as the running server holds it: its record, its tenant, and the keys that it was sent."""
 
 import logging
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -26,7 +27,7 @@ class Entry:
 
     def exists(self) -> bool:
         """Its record goes with its gallery, whichever process deletes that."""
-        return not self.tenant.galleries.closed and self.place.exists()
+        return not self.tenant.galleries.closed and os.path.lexists(self.place)
 
     def give(self, keys: Iterable[Key | None]) -> None:
         self.keys |= {key.fingerprint: key for key in keys if key}
@@ -54,7 +55,7 @@ class Entry:
                 _log.error("Could not record a job", extra={"reason": str(error)})
 
     def erase_results(self) -> None:
-        with suppress(FacebitsError), self.tenant.galleries.lease:
+        with suppress(FacebitsError, OSError), self.tenant.galleries.lease:
             results.erase(self.job.id, self.galleries)
 
     def erase(self) -> None:

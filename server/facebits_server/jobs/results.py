@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from facebits_core.errors import FacebitsError, StateError, StorageError
+from facebits_core.errors import FacebitsError, NotFoundError, StateError, StorageError
 from facebits_core.files import replacing
 from facebits_indexer.store.folder import Folder
 
@@ -44,7 +44,7 @@ def read(job_id: str, galleries: Sequence[Path]) -> Iterator[bytes]:
         try:
             generations = dict.fromkeys(Folder(gallery).generation() for gallery in galleries)
             shares = [stack.enter_context(_file(at, job_id).open("rb")) for at in generations]
-        except (FileNotFoundError, StorageError):  # the second, if a gallery is gone
+        except (FileNotFoundError, NotFoundError, StorageError):  # also if a gallery is gone
             raise StateError(
                 f"The results of job {job_id} are erased: a gallery that they name was purged, "
                 "given a new key, restored or deleted. Start the job again."
