@@ -16,7 +16,7 @@ import click
 import lmdb
 import numpy as np
 
-from facebits import Embedder, Gallery
+from facebits import Embedder, Filter, Gallery
 
 BITS = 1024
 _CHUNK = 1 << 18
@@ -47,13 +47,14 @@ def adds(faces: int, work: Path | None) -> None:
         _print("Later adds", ours)
         _print("A plain LMDB put and commit", plain)
 
-        after, again = [], []
-        for _ in range(30):
-            _add_one(gallery)
-            after.append(_seconds(lambda: gallery.identify(codes=probe)))
-            again.append(_seconds(lambda: gallery.identify(codes=probe)))
-        _print("identify after an add", after)
-        _print("identify again", again)
+        among = Filter(subjects=[f"subject-{number}" for number in range(1000)])
+        for name, call in {
+            "identify": lambda: gallery.identify(codes=probe),
+            "A search among 1,000 subjects": lambda: gallery.search(codes=probe, among=among),
+        }.items():
+            times = [(_add_one(gallery), _seconds(call), _seconds(call)) for _ in range(11)]
+            _, after, again = np.median(times, axis=0)
+            print(f"{name}: {1e3 * after:.1f} ms after an add, {1e3 * again:.1f} ms again")
 
         step = 1 << (faces // 32).bit_length()
         slots = 1 << (3 * faces // 2).bit_length()

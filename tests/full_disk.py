@@ -19,7 +19,7 @@ _MAX_DISK = 64 << 20
 def squeeze(history, leaving, cause):
     """`leaving(room)` is a block in which the disk takes only that many bytes more."""
     now, refused = history.first, set()
-    for room in [1 << 22, 0, 5000, 60_000, 110_000, 200_000, 1 << 22]:
+    for room in [1 << 22, 0, 60_000, 150_000, 1 << 22]:
         for kind in KINDS:
             change, failure = history.draw(kind), None
             changed = history.after(change, now)

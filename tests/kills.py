@@ -36,7 +36,7 @@ def main(kills, folder):
             accumulate(plan, lambda state, change: history.after(change, state), initial=now)
         )
         with Gallery.open(history.path) if history.random.integers(2) else nullcontext():
-            [before] = history.path.glob("generation-*")
+            before = _layout(history.path)
             finished = _kill(history, plan, states, history.random.uniform(0, seconds[kind]))
             seconds[kind] *= 0.7 if finished else 1.15  # aim at the whole of it, end included
             own = history.draw("add")
@@ -44,7 +44,7 @@ def main(kills, folder):
         allowed = [history.after(own, state) for state in states[-1 if finished else -2 :]]
         now = history.contents()
         assert now in allowed, f"A killed {kind} left neither the old contents nor the new."
-        [left] = history.path.glob("generation-*")
+        left = _layout(history.path)
         _search_indexes(history.path, now)
         if not finished:
             killed[kind] += 1
@@ -75,6 +75,12 @@ def _kill(history, plan, states, delay):
         os.kill(child, signal.SIGKILL)
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
         return bool(acknowledgements.read(1))
+
+
+def _layout(path):
+    [generation] = path.glob("generation-*")
+    with Gallery.open(path) as gallery:
+        return generation, gallery.info().indexes
 
 
 def _search_indexes(path, now):

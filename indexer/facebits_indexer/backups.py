@@ -70,7 +70,7 @@ def _write(snapshot: Snapshot, file: BinaryIO, room: Path) -> int:
 
 @contextmanager
 def _scratch(snapshot: Snapshot, room: Path) -> Iterator[Store]:
-    """An empty store whose files are unlinked, so that a kill leaves no faces lying about."""
+    """An empty store whose files are unlinked, so that even a kill gives their room back."""
     new = snapshot.store.settings, snapshot.store.embedder_bytes()
     try:
         folder = Path(tempfile.mkdtemp(prefix=".facebits-", dir=room))

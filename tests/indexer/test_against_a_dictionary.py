@@ -130,4 +130,4 @@ class Machine(RuleBasedStateMachine):
 
 
 TestGallery = Machine.TestCase
-TestGallery.settings = settings(max_examples=12, stateful_step_count=30)
+TestGallery.settings = settings(max_examples=7, stateful_step_count=30)

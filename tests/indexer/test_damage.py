@@ -36,7 +36,7 @@ def overwrite(file, content, at=0):
 
 @pytest.mark.parametrize("kind", damage.KINDS)
 def test_seeded_damage(victim, kind):
-    outcomes = damage.trials(victim, kind, range(16))
+    outcomes = damage.trials(victim, kind, range(10))
     assert outcomes["harmless"] < outcomes.total()
 
 

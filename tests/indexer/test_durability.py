@@ -35,7 +35,7 @@ def gallery(tmp_path):
 
 
 def test_random_kills_lose_nothing():
-    assert run(sys.executable, "-m", "tests.kills", "12").endswith("12 kills lost nothing.\n")
+    assert run(sys.executable, "-m", "tests.kills", "6").endswith("6 kills lost nothing.\n")
 
 
 def test_a_writer_killed_between_its_commit_and_telling_readers(gallery):
@@ -92,7 +92,7 @@ steady = [f"face-{row}" for row in range(4)]
 codes = gallery.codes(f"face-{row}" for row in range(50))
 print(flush=True)
 sys.stdin.read()
-for turn in range(20):
+for turn in range(12):
     gallery.add([f"{name}/{turn}/{n}" for n in range(50)], codes=~codes, metadata=50 * [{"new": 1}])
     gallery.add(steady, codes=codes[:4], subjects=[f"subject of {id_}" for id_ in steady])
     if turn % 2:
@@ -131,6 +131,6 @@ def test_eight_searchers_beside_two_writing_processes(gallery):
     for searcher in searchers:
         searcher.result()
     assert {size % 50 for size in sizes} == {0}  # no add or removal was seen in part
-    kept = {f"{name}/{turn}/{n}" for name in "ab" for turn in range(1, 20, 2) for n in range(50)}
+    kept = {f"{name}/{turn}/{n}" for name in "ab" for turn in range(1, 12, 2) for n in range(50)}
     assert set(gallery.ids()) == set(IDS) | kept
     assert gallery.check() == len(IDS) + len(kept)

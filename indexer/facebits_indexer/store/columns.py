@@ -21,7 +21,7 @@ from facebits_indexer.store.records import DamageError, Table
 
 WINDOW = 4096  # rows
 _OWN_PAGES = 1 << 14  # bytes; a value this long has pages of its own, whatever their size
-_COUNTING = np.arange(WINDOW + 1, dtype="<u4").data
+_BLANKS: dict[int, bytes] = {}  # bodies of empty strings, by their count
 _KEY_BYTES = 8  # big-endian, so that keys sort as numbers
 
 
@@ -148,7 +148,10 @@ class ArrayColumn(_Column):
 
 
 class TextColumn(_Column):
-    """A string a row. A body is the strings' boundaries as uint32, then the packed strings."""
+    """A string a row. A body is the strings' boundaries as uint32, then the packed strings.
+
+    Where all are empty, so is the body.
+    """
 
     def append(self, txn: lmdb.Transaction, first: int, strings: texts.Texts) -> None:
         cuts = texts.boundaries(strings) if strings.any() else range(len(strings) + 1)
@@ -173,7 +176,7 @@ class TextColumn(_Column):
 
     def _body(self, data: Bytes, count: int) -> list[memoryview]:
         if len(data) == count:  # all are empty, as metadata often is
-            return [_COUNTING[: count + 1], data.data]
+            return []
         return [texts.boundaries(data).astype("<u4").data, data.data]
 
 
@@ -182,4 +185,12 @@ def _key(row: int) -> bytes:
 
 
 def _split(content: memoryview) -> tuple[int, memoryview]:
-    return int.from_bytes(content[:8], "little"), content[8:]
+    count = int.from_bytes(content[:8], "little")
+    return count, content[8:] or _blank_texts(count)
+
+
+def _blank_texts(count: int) -> memoryview:
+    """It is kept, since rows are gathered by address."""
+    if count not in _BLANKS:
+        _BLANKS.setdefault(count, np.arange(count + 1, dtype="<u4").tobytes() + bytes(count))
+    return memoryview(_BLANKS[count])
