@@ -6,6 +6,7 @@ more alike than single faces, so a wider search among them is cheap, and finds w
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from facebits_indexer.clusters.constraints import Constraints
 from facebits_indexer.clusters.linkage import Groups, Links, Verdict, agglomerate
 from facebits_indexer.clusters.merge_rule import MergeRule, Newcomers
 from facebits_indexer.clusters.population import study
-from facebits_indexer.clusters.sketches import QUICK, THOROUGH, links_from
+from facebits_indexer.clusters.sketches import QUICK, THOROUGH, links_from, links_to
 from facebits_indexer.clusters.space import Space
 
 _SAMPLE = 4096  # faces, among which different people are found
@@ -24,16 +25,18 @@ _ROUGH_CHANCE = 1e-4  # of strangers being as near as the faces that a rough gro
 _THIN_TAIL = 0.02
 _LARGE_SHARE = 0.1
 _REFINEMENTS = 2
+_MIN_ADOPTER, _MAX_ADOPTED = 64, 2  # faces; smaller adopters took in look-alikes
+_MAX_ADOPTERS = 1 << 14
 
 
 def group(
     space: Space, known: Constraints, looseness: float, newcomers: Newcomers | None, threads: int
 ) -> Rows:
     """Each face's group. The ties must be numbered by their first faces."""
-    return _group(space, _different_people(space, threads), known, looseness, newcomers, threads)
+    return _group(space, different_people(space, threads), known, looseness, newcomers, threads)
 
 
-def _different_people(space: Space, threads: int) -> Rows:
+def different_people(space: Space, threads: int) -> Rows:
     """One face each. A person who counted many times would be taken for the population itself."""
     rows = np.arange(min(len(space.faces.sizes), _SAMPLE))
     people = _one_face_each(_roughly(space._replace(faces=space.faces.take(rows)), threads))
@@ -93,7 +96,18 @@ def _group(
         before, groups = _company(groups), agglomerate(groups, links, rule.judge, threads)
         asking = everyone if effort is QUICK else np.flatnonzero(_company(groups) > before)
         effort = THOROUGH
-    return groups.of_face
+    return (groups if newcomers else _adopt(groups, rule, threads)).of_face
+
+
+def _adopt(groups: Groups, rule: MergeRule, threads: int) -> Groups:
+    """Let the largest groups take in their person's hardest photos."""
+    sizes = groups.means.sizes
+    small, large = np.flatnonzero(sizes <= _MAX_ADOPTED), np.flatnonzero(sizes >= _MIN_ADOPTER)
+    large = large[np.argsort(-sizes[large], kind="stable")[:_MAX_ADOPTERS]]
+    if not len(small) or not len(large):
+        return groups
+    links = links_to(groups.means, small, large, threads)
+    return agglomerate(groups, links, partial(rule.adopts, large=len(large)), threads)
 
 
 def _company(groups: Groups) -> Rows:

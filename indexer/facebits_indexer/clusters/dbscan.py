@@ -3,12 +3,13 @@
 import numpy as np
 
 from facebits_core.arrays import Codes, Distances, Flags, Rows
-from facebits_embedder.calibration import Strangers
+from facebits_embedder.calibration import Strangers, bulk_of
 from facebits_indexer.clusters.bars import Bars
 from facebits_indexer.clusters.constraints import Constraints
 from facebits_indexer.clusters.graph import VISITS, Graph
 from facebits_indexer.clusters.means import Means
 from facebits_indexer.clusters.merge_rule import leeway
+from facebits_indexer.clusters.population import random_pairs, trust_in
 
 _FPIR = 0.01  # the share of faces that have a stranger within the default radius
 _MIN_FACES = 50  # fewer widen it no further
@@ -16,9 +17,19 @@ _NEIGHBOURS = 16
 _LARGE = 256  # faces in a group that is worth a search of its own
 
 
-def radius_for(strangers: Strangers, bits: int, faces: int, looseness: float) -> int:
-    chance = _FPIR * leeway(looseness) / max(faces, _MIN_FACES)
-    return max(0, strangers.distance_for(chance, bits))
+def radius_for(people: Codes, prior: Strangers, faces: int, looseness: float) -> int:
+    """From the embedder's calibration, and from a code each of some of the gallery's people."""
+    bits, trust, strangers = 8 * people.shape[1], trust_in(len(people)), prior
+    if len(people) > 1:
+        left, right = random_pairs(len(people))
+        distances = np.bitwise_count(people[left] ^ people[right]).sum(axis=1, dtype=np.int64)
+        centre, spread = bulk_of(np.bincount(distances, minlength=bits + 1))
+        strangers = Strangers(
+            prior.centre + trust * (centre - prior.centre),
+            prior.spread + trust * (spread - prior.spread),
+            prior.tail,
+        )
+    return max(0, strangers.distance_for(_FPIR * leeway(looseness) / max(faces, _MIN_FACES), bits))
 
 
 def group(

@@ -38,11 +38,11 @@ def group(
         if how.method == "auto":
             asking = newcomers and newcomers._replace(faces=point_of_face[newcomers.faces])
             return auto.group(space, known, how.looseness, asking, threads)[point_of_face]
-        radius, crowd = how.radius, len(firsts) + (newcomers.unseen if newcomers else 0)
+        codes, copies, radius = faces.codes[firsts], np.bincount(point_of_face), how.radius
         if radius is None:
-            strangers = embedder.calibration.hamming
-            radius = dbscan.radius_for(strangers, embedder.bits, crowd, how.looseness)
-        codes, copies = faces.codes[firsts], np.bincount(point_of_face)
+            people, prior = auto.different_people(space, threads), embedder.calibration.hamming
+            crowd = len(firsts) + (newcomers.unseen if newcomers else 0)
+            radius = dbscan.radius_for(codes[people], prior, crowd, how.looseness)
         groups = dbscan.group(space.faces, codes, copies, known, radius, how.min_faces, threads)
         return groups[point_of_face]
 

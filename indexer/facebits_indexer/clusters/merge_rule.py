@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from facebits_core.arrays import Rows
 from facebits_embedder.calibration import ANGLE_STEPS, Strangers
 from facebits_embedder.compiled import kernel
+from facebits_indexer.clusters.bars import distinct
 from facebits_indexer.clusters.linkage import Groups, Links, Verdict
 from facebits_indexer.clusters.means import Floats
 from facebits_indexer.clusters.space import Space
@@ -58,14 +59,26 @@ class MergeRule:
         return _HOPELESS * float(_LEVELS[len(self._fpirs(groups)) - 1])
 
     def judge(self, groups: Groups, links: Links) -> Verdict:
+        likeness, scores, best = self._score(groups, links)
+        asking = min(len(best), len(self._newcomers.faces)) if self._newcomers else len(best)
+        merged = len(groups.of_face) - len(groups)
+        level = _level(best, asking * self._fpirs(len(groups)), merged)
+        return Verdict(likeness, scores >= level, scores >= self.hopeless(len(groups)))
+
+    def adopts(self, groups: Groups, links: Links, large: int) -> Verdict:
+        """On links from small groups to the few `large` ones, where chance has fewer tries."""
+        likeness, scores, best = self._score(groups, links)
+        asking = distinct(links.low)
+        passed = scores >= _level(best[asking], len(asking) * self._fpirs(large), 0)
+        return Verdict(likeness, passed, np.zeros_like(passed))
+
+    def _score(self, groups: Groups, links: Links) -> tuple[Floats, Floats, Floats]:
         cosines = self._space.as_cosines(groups.means.cosines(*links, self._threads))
         # A score is what a link would be worth between two single faces. Averaging over varied
         # photos makes chance likeness rarer, but cannot hide a relative's, as large groups show.
         luck = self._cohesion(groups) ** _COHESION_POWER
         kin = _RELATIVES * np.log(np.minimum(groups.means.sizes, _WELL_KNOWN), dtype=np.float32)
-        likeness, scores, best = _scores(cosines, groups.pulls, luck, kin, *links)
-        level = self._level(best, merged=len(groups.of_face) - len(groups))
-        return Verdict(likeness, scores >= level, scores >= self.hopeless(len(groups)))
+        return _scores(cosines, groups.pulls, luck, kin, *links)
 
     def _cohesion(self, groups: Groups) -> Floats:
         """The average likeness within each group, a face's with itself included."""
@@ -83,13 +96,12 @@ class MergeRule:
         most = _MAX_NEWCOMER_FPIR if self._newcomers else _MAX_FPIR
         return fpirs[: max(1, np.count_nonzero(fpirs <= most))]
 
-    def _level(self, best: Floats, merged: int) -> float:
-        """Where the groups that pass most outweigh those that would by chance."""
-        asking = min(len(best), len(self._newcomers.faces)) if self._newcomers else len(best)
-        by_chance = asking * self._fpirs(len(best))
-        passing = len(best) - np.searchsorted(np.sort(best), _LEVELS[: len(by_chance)])
-        significant = merged + passing - by_chance >= _SIGNIFICANCE * np.sqrt(by_chance)
-        return float(_LEVELS[np.argmax(passing * significant - _FALSE_COST * by_chance)])
+
+def _level(best: Floats, by_chance: NDArray[np.float64], merged: int) -> float:
+    """Where the groups that pass most outweigh those that would by chance."""
+    passing = len(best) - np.searchsorted(np.sort(best), _LEVELS[: len(by_chance)])
+    significant = merged + passing - by_chance >= _SIGNIFICANCE * np.sqrt(by_chance)
+    return float(_LEVELS[np.argmax(passing * significant - _FALSE_COST * by_chance)])
 
 
 @kernel

@@ -16,6 +16,7 @@ _PRIOR_PEOPLE = 30  # the embedder's calibration weighs as much as this many of 
 _WIDEST = 1.5  # times the usual variance of an axis
 _NEGLIGIBLE = 0.01  # of the variance
 _MIN_CROWD, _MAX_CROWD = 200, 1024  # people, among whom a face's look-alikes are sought
+_MANY_FACES = 100_000  # from which half that crowd must do, to save time
 _SKIPPED, _LOOK_ALIKES = 4, 12  # ranks; the nearest few may be the same person
 _CROWDING = 0.33  # of the excess likeness of a face's look-alikes is its pull
 _TAIL_LEFT, _MAX_TAIL = 0.4, 0.02  # of the calibration's, once all this has explained the rest
@@ -33,7 +34,7 @@ class Population(NamedTuple):
 def study(space: Space, people: Rows, threads: int) -> Population:
     """From one face each of some people. It also moves all faces, to lie evenly around those."""
     faces, prior = space.faces, space.strangers
-    trust = len(people) ** 2 / (len(people) ** 2 + _PRIOR_PEOPLE**2)
+    trust = trust_in(len(people))
     sample = faces.floats(people)
     mean = sample.mean(axis=0)
     report("Studying the population")
@@ -56,6 +57,16 @@ def study(space: Space, people: Rows, threads: int) -> Population:
     return Population(pulls, Strangers(centre, spread, tail))
 
 
+def trust_in(people: int) -> float:
+    """The weight of what so many people show, against the embedder's calibration."""
+    return people**2 / (people**2 + _PRIOR_PEOPLE**2)
+
+
+def random_pairs(people: int) -> tuple[Rows, Rows]:
+    left = np.tile(np.arange(people), _PAIRS_A_PERSON)
+    return left, (left + np.random.default_rng(0).integers(1, people, len(left))) % people
+
+
 def _wide_axes(offsets: Embeddings) -> tuple[Embeddings, Floats]:
     """The axes along which people differ most, and the share to cut from each.
 
@@ -76,7 +87,8 @@ def _pulls(space: Space, people: Rows, threads: int) -> Floats:
 
     Face models tell people apart less well in some populations, and see all poor faces as alike.
     """
-    crowd = np.ascontiguousarray(space.faces.floats(people[:_MAX_CROWD]).T)
+    most = _MAX_CROWD if len(space.faces.sizes) < _MANY_FACES else _MAX_CROWD // 2
+    crowd = np.ascontiguousarray(space.faces.floats(people[:most]).T)
 
     def look_alikes(piece: slice) -> Floats:
         dots = space.faces.floats(piece) @ crowd
@@ -89,9 +101,7 @@ def _pulls(space: Space, people: Rows, threads: int) -> Floats:
 
 
 def _spread(space: Space, people: Rows, pulls: Floats, threads: int) -> float:
-    places = np.tile(np.arange(len(people)), _PAIRS_A_PERSON)
-    steps = np.random.default_rng(0).integers(1, len(people), len(places))
-    left, right = people[places], people[(places + steps) % len(people)]
+    left, right = (people[places] for places in random_pairs(len(people)))
     cosines = space.as_cosines(space.faces.cosines(left, right, threads))
     angles = angles_of(cosines - pulls[left] - pulls[right])
     return bulk_of(np.bincount(angles, minlength=ANGLE_STEPS + 1))[1]
