@@ -109,7 +109,7 @@ def wear(faces: int, singles: int, work: Path | None) -> None:
 
 
 @main.command()
-@click.option("--faces", default=10_000_000)
+@click.option("--faces", default=1_000_000)
 @work
 def upkeep(faces: int, work: Path | None) -> None:
     """Check, backup, restore and purge, beside copying the gallery's files."""
@@ -117,7 +117,6 @@ def upkeep(faces: int, work: Path | None) -> None:
         copying = _seconds(_copy, path, path.with_name("copied"))
         shutil.rmtree(path.with_name("copied"))
         print(f"Copy the files and sync: {copying:.2f} s")
-        print(f"Open: {_seconds(Gallery.open, path):.3f} s")
         with Gallery.open(path) as gallery:
             gallery.remove("face-0")
             calls = {

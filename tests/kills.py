@@ -1,10 +1,12 @@
 """`python -m tests.kills KILLS`: kill -9 a writer at random moments, and look at what is left.
 
-Each kill is aimed at one kind of change. Every other time this process has the gallery open
-throughout, as a server would, and is the next to write.
+Each kill is aimed at one kind of change: by the clock, or at one of its operations on files, which
+take too little time for the clock to find. Half the time this process has the gallery open
+throughout, as a server would. It is always the next to write.
 """
 
 import os
+import select
 import signal
 import sys
 import tempfile
@@ -12,7 +14,7 @@ import time
 import traceback
 from collections import Counter
 from contextlib import nullcontext
-from itertools import accumulate
+from itertools import accumulate, count, product
 from pathlib import Path
 
 from facebits import Gallery
@@ -21,11 +23,11 @@ from tests.changes import KINDS, History
 
 def main(kills, folder):
     history = History(folder / "gallery", folder / "backup", seed=0)
-    now, seconds = history.first, {}
+    now, spans = history.first, dict.fromkeys(product(KINDS, ["operations"]), 30)
     for kind in ["index", *KINDS]:  # also loads the kernels, so that no child has to
         change, start = history.draw(kind), time.perf_counter()
         history.make(change, now)
-        now, seconds[kind] = history.after(change, now), time.perf_counter() - start
+        now, spans[kind, "seconds"] = history.after(change, now), time.perf_counter() - start
     history.contents()
 
     killed, landed = Counter(), Counter()
@@ -37,8 +39,11 @@ def main(kills, folder):
         )
         with Gallery.open(history.path) if history.random.integers(2) else nullcontext():
             before = _layout(history.path)
-            finished = _kill(history, plan, states, history.random.uniform(0, seconds[kind]))
-            seconds[kind] *= 0.7 if finished else 1.15  # aim at the whole of it, end included
+            unit = history.random.choice(["seconds", "operations"]).item()
+            finished = _kill(
+                history, plan, states, history.random.uniform(0, spans[kind, unit]), unit
+            )
+            spans[kind, unit] *= 0.8 if finished else 1.1  # aim at the whole of it, end included
             own = history.draw("add")
             history.make(own, states[-1] if history.key() == states[-1].key else states[-2])
         allowed = [history.after(own, state) for state in states[-1 if finished else -2 :]]
@@ -54,14 +59,17 @@ def main(kills, folder):
     print(f"{killed.total()} kills lost nothing.")
 
 
-def _kill(history, plan, states, delay):
-    """Kill a writer that long into the plan's last change. True if it had finished by then."""
+def _kill(history, plan, states, after, unit):
+    """Kill a writer that far into the plan's last change. True if it had finished by then."""
     reading, writing = os.pipe()
     if not (child := os.fork()):
         try:
-            for change, state in zip(plan, states, strict=False):
-                history.make(change, state)
-                os.write(writing, b".")
+            with Gallery.open(history.path):  # so that the time goes to changes, not to opening
+                for change, state in zip(plan, states, strict=False):
+                    if change is plan[-1] and unit == "operations":
+                        _die_after(after)
+                    history.make(change, state)
+                    os.write(writing, b".")
             signal.pause()
         except BaseException:
             traceback.print_exc()
@@ -71,10 +79,24 @@ def _kill(history, plan, states, delay):
     with os.fdopen(reading, "rb", 0) as acknowledgements:
         for _ in plan[:-1]:
             assert acknowledgements.read(1)
-        time.sleep(delay)
+        if unit == "seconds":
+            time.sleep(after)
+        else:
+            select.select([acknowledgements], [], [])
         os.kill(child, signal.SIGKILL)
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
         return bool(acknowledgements.read(1))
+
+
+def _die_after(operations):
+    done, this = count(1), os.getpid()
+
+    def watch(event, _):
+        on_files = event.startswith(("open", "os.", "fcntl.")) and event != "os.kill"
+        if on_files and next(done) > operations:
+            os.kill(this, signal.SIGKILL)
+
+    sys.addaudithook(watch)
 
 
 def _layout(path):

@@ -77,7 +77,8 @@ def maybe_repeated(names: texts.Texts, cuts: Rows) -> Rows:
     hashes = _hashes(read_only(names), cuts, _SEED)
     ordered = np.sort(hashes << _HALF | np.arange(len(hashes), dtype=np.uint64))
     ties = np.flatnonzero(ordered[1:] ^ ordered[:-1] <= _LOW_HALF)
-    return (ordered[sorted({*ties, *(ties + 1)})] & _LOW_HALF).astype(np.int64)
+    rows: Rows = (ordered[sorted({*ties, *(ties + 1)})] & _LOW_HALF).astype(np.int64)
+    return rows
 
 
 @kernel

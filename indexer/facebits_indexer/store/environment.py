@@ -186,7 +186,7 @@ class Store:
             for name, table in self.tables.items():
                 for key, value in txn.cursor(table.handle):
                     table.unseal(key, value)
-                    yield name, bytes(key), value
+                    yield name, bytes(key), memoryview(value)
 
     def recover(self) -> None:
         """Show readers what a writer had committed when it was killed. Hold the gallery's lock.

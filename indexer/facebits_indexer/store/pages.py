@@ -132,7 +132,7 @@ class _Walk:
             free = listed[1 : 1 + listed[0]]
             _require((np.diff(free, prepend=self._head.pages, append=1) < 0).all(), "free list")
             self._take(free, 1)
-            unwritten += np.count_nonzero(free >= self._written)
+            unwritten += int((free >= self._written).sum())
         _require_whole(self._written + unwritten == self._head.pages)
 
     def refuse_overlaps(self) -> None:
