@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, BinaryIO, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -186,6 +186,13 @@ def check_name(name: object, where: str) -> None:
 def require_count(items: Sequence[object] | NDArray[Any], what: str, ids: int) -> None:
     if len(items) != ids:
         raise InputError(f"There are {ids:,} ids but {len(items):,} {what}; each id needs one.")
+
+
+def as_destination(to: object) -> Path | BinaryIO:
+    """A path, or a file that is open for writing bytes."""
+    if hasattr(to, "write") and not isinstance(to, io.TextIOBase):
+        return cast(BinaryIO, to)
+    return as_path(to, "to")
 
 
 def as_path(path: str | os.PathLike[str], what: str) -> Path:
