@@ -24,7 +24,6 @@ from facebits_core.arrays import Codes, Embeddings
 from facebits_embedder.fitting import fit_frame
 from facebits_embedder.frame import Frame, unit_rows
 from facebits_embedder.quantiser import QUANTISATIONS
-from facebits_indexer.cluster_scores import bcubed_f, pairwise_f
 from facebits_trainer import default_embedder
 from facebits_trainer.evaluation import code_measures, metrics, protocols
 from facebits_trainer.evaluation.comparators import Comparator, Cosine, Hamming, search
@@ -207,19 +206,6 @@ def models_table(lfw: Lfw, training: Labelled, seeds: int) -> None:
         row(name, bits, *np.mean([figures(model, bits, seed) for seed in range(seeds)], axis=0))
 
 
-def clustering_table(lfw: Lfw, training: Labelled, seeds: int) -> None:
-    heading("Set", "Bits", "Faces", "People", "Groups", "Pairwise F", "BCubed F")
-    for name, faces in (("LFW", lfw.faces), ("CFP", training)):
-        for bits in (1024, 256):
-            embedder = Embedder.default(bits)
-            with gallery_of(embedder, embedder.encode(faces.embeddings), None) as gallery:
-                groups = gallery.cluster()
-            truth = faces.subjects[np.array(groups.ids, int)]
-            counts = (f"{len(each):,}" for each in (truth, set(truth), set(groups.labels)))
-            scores = (100 * f(groups.labels, truth) for f in (pairwise_f, bcubed_f))
-            row(name, bits, *counts, *scores)
-
-
 def speed_table(lfw: Lfw, training: Labelled, seeds: int) -> None:
     def microseconds(work: Callable[[], object]) -> str:
         times = np.array(timeit.repeat(work, number=1, repeat=6)[1:]) * 1e6 / TIMED_FACES
@@ -237,7 +223,6 @@ TABLES = {
     "codes": codes_table,
     "classical": classical_table,
     "models": models_table,
-    "clustering": clustering_table,
     "speed": speed_table,
 }
 FILE = click.Path(exists=True, path_type=Path)

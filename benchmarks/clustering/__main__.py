@@ -6,7 +6,7 @@ import numpy as np
 from benchmarks.clustering import accuracy, corpus, scale
 from facebits_core import limits
 
-_GRAPHS = ("IVF4096,PQ64x4fs,RFlat@16,64,256", "HNSW32@64")
+_GRAPHS = ("IVF4096,PQ64x4fs,RFlat@16,64,256",)
 
 
 @click.group()

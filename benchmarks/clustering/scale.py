@@ -18,7 +18,8 @@ from facebits_indexer.scan import nearest_among
 _NEIGHBOURS = 20
 _SAMPLE = 2000
 _NEW = 100
-_THRESHOLDS = (0.44, 0.47, 0.5, 0.53, 0.56)  # cosines
+_WARM_UP = 30_000
+_THRESHOLDS = (0.47, 0.5, 0.53, 0.56)  # cosines
 _TRAINING_A_LIST = 40
 
 
@@ -37,7 +38,9 @@ def run(
             _show(name, seconds, peers.scores(labels, truth[: len(labels)]), f"{peak:,} MB")
             return seconds, labels
 
-        gallery.add(ids, codes=codes)
+        gallery.add(ids[:_WARM_UP], codes=codes[:_WARM_UP])
+        gallery.cluster(ignore_subjects=True)  # compiles the kernels
+        gallery.add(ids[_WARM_UP:], codes=codes[_WARM_UP:])
         seconds, labels = timed("facebits", key)
         if all_ways:
             timed("facebits, without the key", None, ignore_subjects=True)
