@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 from numpy.typing import ArrayLike
 
@@ -32,9 +32,20 @@ from facebits_core.results import (
     Verification,
 )
 from facebits_embedder.embedder import Embedder
-from facebits_indexer import indexes, operations, rewriting, texts, verification, writing
+from facebits_indexer import (
+    backups,
+    checking,
+    indexes,
+    operations,
+    rewriting,
+    texts,
+    verification,
+    writing,
+)
 from facebits_indexer import subjects as people
 from facebits_indexer.clusters import editing, running
+from facebits_indexer.engines import Engine, using
+from facebits_indexer.engines.choice import engine_for
 from facebits_indexer.handle import Handle
 from facebits_indexer.ledger.stored import StoredLedger
 from facebits_indexer.scan.planes import marked
@@ -57,11 +68,16 @@ class Gallery:
     """
 
     def __init__(
-        self, path: StrPath, key: Key | None, models: StrPath | None, threads: int | None
+        self,
+        path: StrPath,
+        key: Key | None,
+        models: StrPath | None,
+        threads: int | None,
+        engine: Engine,
     ) -> None:
         """Use `create` or `open`."""
         path = inputs.as_path(path, "path")
-        self._handle = Handle(path, as_key(key), _as_models(models), _as_threads(threads))
+        self._handle = Handle(path, as_key(key), _as_models(models), _as_threads(threads), engine)
         self.path = self._handle.folder.path
 
     @classmethod
@@ -74,6 +90,7 @@ class Gallery:
         bits: int | None = None,
         models: StrPath | None = None,
         threads: int | None = None,
+        device: str | None = None,
     ) -> Self:
         """Make an empty gallery.
 
@@ -84,8 +101,9 @@ class Gallery:
             raise InputError(f"embedder must be an Embedder, not {type(embedder).__name__}.")
         (key, label), threads = key_and_label(key), _as_threads(threads)
         path, models = inputs.as_path(path, "path"), _as_models(models)
+        engine = engine_for(device)
         operations.create(path, embedder, bits, label)
-        return cls(path, key, models, threads)
+        return cls(path, key, models, threads, engine)
 
     @classmethod
     def open(
@@ -95,9 +113,10 @@ class Gallery:
         *,
         models: StrPath | None = None,
         threads: int | None = None,
+        device: str | None = None,
     ) -> Self:
         """Open a gallery. Without its key, a keyed one can still be listed, cut and clustered."""
-        return cls(path, key, models, threads)
+        return cls(path, key, models, threads, engine_for(device))
 
     @property
     def embedder(self) -> Embedder:
@@ -107,6 +126,12 @@ class Gallery:
     def ledger(self) -> Ledger:
         """What `facebits.index` remembers of the photos that it has read."""
         return StoredLedger(self._handle)
+
+    @property
+    def revision(self) -> str:
+        """Changes with every write, by any process."""
+        store = self._handle.generation().store
+        return f"{store.folder.name}-{store.last_transaction()}"
 
     def add(
         self,
@@ -279,7 +304,7 @@ class Gallery:
         faces alone, and stores nothing.
         """
         how = as_grouping(method, looseness, radius, min_faces, new_only, ignore_subjects)
-        with watching(progress):
+        with watching(progress), using(self._handle.engine):
             return running.run(self._handle, how)
 
     def clusters(self) -> Clusters:
@@ -324,7 +349,7 @@ class Gallery:
         if not isinstance(other, Gallery | None):
             raise InputError(f"other must be an open Gallery, not {type(other).__name__}.")
         kinds, least = as_kinds(kinds, other is not None), inputs.as_share(confidence, "confidence")
-        with watching(progress):
+        with watching(progress), using(self._handle.engine):
             return find(self._handle, None if other is None else other._handle, kinds, least)
 
     def subjects(self) -> dict[str, int]:
@@ -372,17 +397,19 @@ class Gallery:
         snapshot = self._handle.snapshot()
         return snapshot.codes_at(snapshot.rows_of(inputs.as_names(ids, "ids")))
 
-    def build_index(self, kind: str, *, recall: float = 0.99) -> IndexInfo:
+    def build_index(
+        self, kind: str, *, recall: float = 0.99, progress: Listener | None = None
+    ) -> IndexInfo:
         """Build "ivf" or "hnsw", tuned to keep that share of the matches of an exact `identify`.
 
         Later adds and removals count at once. Build again when the gallery has grown a lot.
         """
         indexes.check_kind(kind)
         recall = inputs.as_share(recall, "recall")
-        while not (
-            entry := indexes.build(self._handle.snapshot(), kind, recall, self._handle.threads)
-        ):
-            pass  # a purge or a rotation got in between
+        threads = self._handle.threads
+        with watching(progress):
+            while not (entry := indexes.build(self._handle.snapshot(), kind, recall, threads)):
+                pass  # a purge or a rotation got in between
         return entry.info(kind)
 
     def drop_index(self, kind: str) -> None:
@@ -402,6 +429,37 @@ class Gallery:
         A `KeyChange` does it for a handle that is given neither key.
         """
         operations.rotate_key(self._handle, key if isinstance(key, KeyChange) else as_key(key))
+
+    def backup(self, to: StrPath | BinaryIO, *, progress: Listener | None = None) -> int:
+        """Write the gallery as it is now to one file, without its removed faces; count the rest.
+
+        It needs no key, and writers carry on meanwhile. Only an earlier backup is overwritten.
+        """
+        with watching(progress):
+            return backups.back_up(self._handle.snapshot(), inputs.as_destination(to))
+
+    @staticmethod
+    def restore(
+        backup: StrPath, path: StrPath, *, replace: bool = False, progress: Listener | None = None
+    ) -> int:
+        """Make a gallery from a backup, and count its faces.
+
+        With `replace`, it takes the place of one that is there, even if that is open or damaged.
+        """
+        backup, path = inputs.as_path(backup, "backup"), inputs.as_path(path, "path")
+        with watching(progress):
+            return backups.restore(backup, path, replace)
+
+    def check(self, *, progress: Listener | None = None) -> int:
+        """Read every file, and count the faces. A `StorageError` names any damage."""
+        with watching(progress):
+            return checking.check(self._handle.folder, self._handle.snapshot())
+
+    @staticmethod
+    def check_backup(backup: StrPath, *, progress: Listener | None = None) -> int:
+        """`check` for a backup's file."""
+        with watching(progress):
+            return backups.check(inputs.as_path(backup, "backup"))
 
     def info(self) -> GalleryInfo:
         return operations.describe(self._handle)

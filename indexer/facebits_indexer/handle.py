@@ -7,6 +7,7 @@ from pathlib import Path
 from facebits_core import progress
 from facebits_core.errors import StateError, StorageError
 from facebits_core.keys import Key
+from facebits_indexer.engines import CPU, Engine
 from facebits_indexer.generation import Generation, open_generation
 from facebits_indexer.keyring import Keyring
 from facebits_indexer.snapshot import Snapshot
@@ -14,9 +15,11 @@ from facebits_indexer.store.folder import Folder, Stamp
 
 
 class Handle:
-    def __init__(self, path: Path, key: Key | None, models: Path | None, threads: int) -> None:
+    def __init__(
+        self, path: Path, key: Key | None, models: Path | None, threads: int, engine: Engine = CPU
+    ) -> None:
         self.folder, self.keyring = Folder(path), Keyring(key)
-        self.models, self.threads = models, threads
+        self.models, self.threads, self.engine = models, threads, engine
         self._current: tuple[Stamp, Generation] | None = self._open_current()
         self.keyring.check(self._current[1])
 
@@ -30,7 +33,7 @@ class Handle:
         return current[1]
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.generation())
+        return Snapshot(self.generation(), self.engine)
 
     @contextmanager
     def writing(self) -> Iterator[Snapshot]:
@@ -39,7 +42,7 @@ class Handle:
             progress.check()  # the wait may have outlasted the caller's interest
             generation = self.generation()
             generation.store.recover()
-            snapshot = Snapshot(generation)
+            snapshot = Snapshot(generation, self.engine)
             self.folder.delete_all_but(snapshot.store.folder)  # what a killed rewrite left
             yield snapshot
 

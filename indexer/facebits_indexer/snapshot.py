@@ -12,8 +12,9 @@ from facebits_core.arrays import Codes, Flags, Rows, Words
 from facebits_core.errors import NotFoundError
 from facebits_core.results import Box, Face, Origin
 from facebits_indexer import texts
+from facebits_indexer.engines import CPU, Engine
 from facebits_indexer.generation import Generation
-from facebits_indexer.scan import Ask, scan
+from facebits_indexer.scan import Ask
 from facebits_indexer.scan.hits import Found
 from facebits_indexer.scan.planes import marked
 from facebits_indexer.store.environment import NO_SUBJECT
@@ -23,7 +24,8 @@ _BYTES_AN_ANSWER = 100  # of Python's objects for each face that a call returns,
 
 
 class Snapshot:
-    def __init__(self, generation: Generation) -> None:
+    def __init__(self, generation: Generation, engine: Engine = CPU) -> None:
+        self.engine = engine
         self.generation, self.store, self.moment = generation, generation.store, generation.now()
         self.rows = self.moment.counts.rows  # removed ones included
         self.faces = self.rows - self.moment.counts.removed
@@ -56,8 +58,8 @@ class Snapshot:
 
     def scan(self, probes: Codes, ask: Ask, threads: int, mask: Words | None = None) -> Found:
         """Search the live faces, or those of them that `mask` marks."""
-        planes = self.generation.planes.up_to(self.rows, threads)
-        return scan(planes, self.moment.live if mask is None else mask, probes, ask, threads)
+        mask = self.moment.live if mask is None else mask
+        return self.engine.scan(self, mask, probes, ask, threads)
 
     def subject_numbers(self) -> NDArray[np.int32]:
         return self.generation.subjects.up_to(self.rows)

@@ -6,24 +6,17 @@ import numpy as np
 
 from facebits_core.arrays import Codes, Distances, Flags, Rows
 from facebits_core.progress import report
-from facebits_embedder.compiled import run_jobs
 from facebits_indexer.clusters.copies import shuffled_rows
 from facebits_indexer.clusters.means import Means, own_threads
 from facebits_indexer.clusters.routing import find_centres, nearest_centres
 from facebits_indexer.clusters.space import keyless_points
-from facebits_indexer.scan import nearest_among
-from facebits_indexer.scan.hits import MAX_PROBES
-from facebits_indexer.scan.lists import Lists
-from facebits_indexer.scan.planes import LANES, lane_mask, layout_for
-from facebits_indexer.scan.sieve import plan_for
-from facebits_indexer.scan.sweep import sweep
+from facebits_indexer.engines import in_use
+from facebits_indexer.scan.planes import LANES
 
 VISITS = 32  # lists, in a thorough search
 
 _MIN_LIST = 2 * LANES  # on average; a list fills whole blocks, so shorter ones waste lanes
 _ROUTING_COST = 8  # of measuring a point against a centre, in comparisons of codes
-_PROBES_FOR_ONE_LIST = 256
-_BATCHES_A_REPORT = 8  # on each thread
 _DIMENSIONS = 128
 
 
@@ -31,7 +24,7 @@ class Graph:
     """The groups' means decide which lists a probe visits, and the scan compares their codes."""
 
     def __init__(self, means: Means, codes: Codes, probes: Rows, visits: int, threads: int) -> None:
-        self._codes, self._threads = codes, threads
+        self._bits = 8 * codes.shape[1]
         count = _count_lists(len(codes), len(probes), visits)
         if count == 1:
             homes, routes = np.zeros(len(codes), np.uint16), np.zeros((len(probes), 1), np.uint16)
@@ -47,11 +40,9 @@ class Graph:
         # Neighbours visit many of the same lists, and a list is read once for a whole batch.
         order = np.argsort(routes[:, 0], kind="stable")
         self._probes, self._routes = probes[order], routes[order]
-        self._batch = _PROBES_FOR_ONE_LIST if count == 1 else MAX_PROBES
         sizes = np.bincount(homes, minlength=count)
         members = np.split(np.argsort(homes, kind="stable"), np.cumsum(sizes)[:-1])
-        lists = ((rows, codes[rows]) for rows in members)
-        self._lists = Lists.of(8 * codes.shape[1], sizes.tolist(), lists)
+        self._lists = in_use().listed(codes, members, threads)
 
     def search(
         self,
@@ -65,36 +56,27 @@ class Graph:
 
         Given `groups`, a probe keeps only the nearest of its k that is in another group.
         """
-        layout, lists = layout_for(8 * self._codes.shape[1]), self._lists
-        filled, plan = lists.row_of_lane >= 0, plan_for(layout.bits, None)
-        live = lane_mask(filled if among is None else filled & among[lists.row_of_lane])
-        radius = min(radius, layout.bits)
-
-        def search(places: Rows) -> tuple[Rows, Rows, Distances]:
-            probes, visits = self._probes[places], lists.visits(self._routes[places].astype(int))
-            found = sweep(lists.planes, live, layout, plan, self._codes[probes], visits, k, radius)
-            left, right = probes.repeat(np.diff(found.starts)), lists.row_of_lane[found.rows]
-            if groups is None:
-                return left, right, found.distances
-            kept = np.flatnonzero(groups[left] != groups[right])
-            kept = kept[np.diff(left[kept], prepend=-1) != 0]
-            return left[kept], right[kept], found.distances[kept]
-
-        places = np.arange(len(self._probes))
-        places = places if asking is None else places[asking[self._probes]]
-        batches = np.split(places, range(self._batch, len(places), self._batch))
-        found, step = [], self._threads * _BATCHES_A_REPORT
-        for start in range(0, len(batches), step):
-            report("Finding neighbours", start * self._batch, len(places))
-            found += run_jobs(search, batches[start : start + step], self._threads)
-        left, right, distances = zip(*found, strict=True)
-        return np.concatenate(left), np.concatenate(right, dtype=int), np.concatenate(distances)
+        probes, routes, radius = self._probes, self._routes, min(radius, self._bits)
+        if asking is not None:
+            probes, routes = probes[asking[probes]], routes[asking[probes]]
+        parts, done = [(np.empty(0, int), np.empty(0, int), np.empty(0, np.int32))], 0
+        for starts, right, distances in self._lists.search(probes, routes, k, radius, among):
+            left = probes[done : done + len(starts) - 1].repeat(np.diff(starts))
+            if groups is not None:
+                kept = np.flatnonzero(groups[left] != groups[right])
+                kept = kept[np.diff(left[kept], prepend=-1) != 0]
+                left, right, distances = left[kept], right[kept], distances[kept]
+            parts.append((left, right, distances))
+            done += len(starts) - 1
+            report("Finding neighbours", done, len(probes))
+        lefts, rights, found = zip(*parts, strict=True)
+        return np.concatenate(lefts), np.concatenate(rights), np.concatenate(found)
 
 
 def neighbour_graph(codes: Codes, k: int, threads: int, visits: int) -> tuple[Rows, Distances]:
     """[len(codes), min(k, len(codes))], nearest first. A code may be among its own."""
     if _count_lists(len(codes), len(codes), visits) == 1:
-        return nearest_among(codes, codes, k, threads)
+        return in_use().nearest_among(codes, codes, k, threads)
     order, each, bits = shuffled_rows(codes), np.arange(len(codes)), 8 * codes.shape[1]
     with own_threads():
         points = keyless_points(codes, order, _DIMENSIONS, threads)

@@ -10,7 +10,7 @@ from facebits_core.arrays import Codes, Embeddings, Rows
 from facebits_indexer.clusters.graph import VISITS, Graph
 from facebits_indexer.clusters.linkage import Links
 from facebits_indexer.clusters.means import Means, in_pieces
-from facebits_indexer.scan import nearest_among
+from facebits_indexer.engines import in_use
 
 _NARROW = 256  # in more dimensions, mates have lower cosines, which take more bits to see
 _NEAREST_TARGETS = 3
@@ -41,7 +41,7 @@ def links_to(means: Means, probes: Rows, targets: Rows, threads: int) -> Links:
     codes, probe_codes = (
         _sketches(means.take(rows), THOROUGH.bits, threads) for rows in (targets, probes)
     )
-    nearest, _ = nearest_among(codes, probe_codes, _NEAREST_TARGETS, threads)
+    nearest, _ = in_use().nearest_among(codes, probe_codes, _NEAREST_TARGETS, threads)
     return Links(probes.repeat(nearest.shape[1]), targets[nearest.ravel()])
 
 

@@ -10,7 +10,7 @@ from facebits_core.arrays import Codes, Flags, Rows
 from facebits_indexer.clusters.bars import distinct
 from facebits_indexer.clusters.copies import distinct_codes
 from facebits_indexer.clusters.graph import neighbour_graph
-from facebits_indexer.scan import nearest_among
+from facebits_indexer.engines import in_use
 
 Floats: TypeAlias = NDArray[np.float64]
 
@@ -46,7 +46,7 @@ def links_across(probes: Codes, codes: Codes, radius: int, threads: int) -> Link
     """From each probe to its nearest codes. Of equal codes, only the first is linked to."""
     (asked, places), (firsts, _) = _distinct(probes), _distinct(codes)
     if min(len(asked), len(firsts)) <= _MAX_EXACT_SIDE:
-        rows, distances = nearest_among(codes[firsts], probes[asked], _NEIGHBOURS, threads)
+        rows, distances = in_use().nearest_among(codes[firsts], probes[asked], _NEIGHBOURS, threads)
         left, ranks = np.nonzero(distances <= radius)
         right = rows[left, ranks]
     else:

@@ -108,7 +108,7 @@ def load(snapshot: Snapshot, kind: str, threads: int) -> tuple[Ready, int] | Non
     def read() -> Ready | None:
         ready = _read(snapshot, kind, entry)
         if ready is None:
-            now = Snapshot(snapshot.generation)
+            now = Snapshot(snapshot.generation, snapshot.engine)
             current = Folder(now.store.folder.parent).generation() == now.store.folder
             if current and now.faces and entries(now).get(kind) == entry:  # else a writer took it
                 build(now, kind, entry.target_recall, threads)
