@@ -11,7 +11,7 @@ import grpc
 from facebits_core import limits
 from facebits_proto import pb
 from facebits_proto.addresses import Address
-from facebits_server import watchdog
+from facebits_server import allocator, watchdog
 from facebits_server.admission import Admission
 from facebits_server.audit import Audit
 from facebits_server.audit_files import delete_older_than
@@ -133,6 +133,7 @@ class Server:
         dog = watchdog.Watchdog(self.admission, settings)
         chores.every(watchdog.TICK, dog.tick)
         chores.every(0.5, dog.give_back)
+        chores.every(10, allocator.trim)
         chores.every(0.2, self.tenants.refresh)  # `tenants remove` waits for this
         chores.every(1, self._shelf.drop_outdated, metrics.forget_removed)
         chores.every(5, self.jobs.tidy)

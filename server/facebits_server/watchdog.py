@@ -4,12 +4,12 @@ gRPC tells nothing of a message until all of it is in memory, so what messages o
 can be seen only in the size of the process.
 """
 
-import ctypes
 from typing import Any
 
 import grpc
 import psutil
 
+from facebits_server import allocator
 from facebits_server.admission import Admission, Visit
 from facebits_server.intake import TOO_MANY
 from facebits_server.settings import Settings
@@ -17,7 +17,6 @@ from facebits_server.settings import Settings
 TICK = 0.05  # seconds. Time is counted in these, so that a pause of the server blames no client.
 _STEADY = 1 << 20  # bytes of growth from one look to the next
 _WORTH_GIVING_BACK = 128 << 20  # bytes
-_LIBC = ctypes.CDLL(None)
 _SPARED_READS = 4
 _CALM_TICKS = 200  # memory that a crowd has freed stays with the process for a while
 
@@ -46,11 +45,10 @@ class Watchdog:
             self._look_at(slow_reads)
 
     def give_back(self) -> None:
-        """glibc keeps what is freed, apart for each of many threads, so it adds up."""
         let_go = self._admission.let_go
-        if let_go - self._given_back > _WORTH_GIVING_BACK and hasattr(_LIBC, "malloc_trim"):
+        if let_go - self._given_back > _WORTH_GIVING_BACK:
             self._given_back = let_go
-            _LIBC.malloc_trim(0)
+            allocator.trim()
 
     def _look_at(self, slow_reads: list[Visit]) -> None:
         before, self._size = self._size, self._process.memory_info().rss

@@ -133,10 +133,12 @@ def serve(
     """
     checked = Settings(**settings)
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # it would repeat our errors, less readably
+    from facebits_server import allocator
     from facebits_server.logs import log_to_standard_error
     from facebits_server.server import Server
 
     gc.set_threshold(1000)  # so that a failed call's key and files are soon let go
+    allocator.keep_little()
     gc.freeze()  # or each full collection would stall every call to look through the libraries
     log_to_standard_error(log_level)
     with suppress(ValueError, OSError):  # each connection is a file; macOS may refuse
