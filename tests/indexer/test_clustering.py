@@ -230,3 +230,10 @@ def test_scores_at_the_edges(score):
     assert score([], []) == score([1, 2], ["a", "b"]) == 1
     with pytest.raises(InputError, match="2 labels but 1"):
         score([1, 2], [1])
+
+
+def test_an_embedder_that_expects_too_many_look_alikes_is_overruled():
+    strangers = replace(DEFAULT.calibration.rescored, tail=0.1)
+    wary = replace(DEFAULT, calibration=replace(DEFAULT.calibration, rescored=strangers))
+    owners = np.arange(8000) // 2
+    assert bcubed_f(cluster(Crowd(alike=0.5).photos(owners), wary), owners) > 0.98

@@ -72,7 +72,7 @@ def _within(space: Space, strangers: Strangers, threads: int) -> Rows:
 
     groups = Groups.of_each(space.faces, Bars.none(count), np.zeros(count, np.float32))
     links = links_from(space.faces, np.arange(count), THOROUGH, level, threads)
-    return agglomerate(groups, links, judge, threads).of_face
+    return agglomerate(groups, links, judge, threads)[0].of_face
 
 
 def _group(
@@ -93,7 +93,11 @@ def _group(
     while len(asking):
         probes = np.flatnonzero(np.bincount(groups.of_face[asking]))
         links = links_from(groups.means, probes, effort, rule.hopeless(len(groups)), threads)
-        before, groups = _company(groups), agglomerate(groups, links, rule.judge, threads)
+        before = _company(groups)
+        groups, links = agglomerate(groups, links, rule.judge, threads)
+        if effort is THOROUGH and asking is everyone and not newcomers:
+            rule.recalibrate(groups, links)
+            groups, _ = agglomerate(groups, links, rule.judge, threads)
         asking = everyone if effort is QUICK else np.flatnonzero(_company(groups) > before)
         effort = THOROUGH
     return (groups if newcomers else _adopt(groups, rule, threads)).of_face
@@ -107,7 +111,7 @@ def _adopt(groups: Groups, rule: MergeRule, threads: int) -> Groups:
     if not len(small) or not len(large):
         return groups
     links = links_to(groups.means, small, large, threads)
-    return agglomerate(groups, links, partial(rule.adopts, large=len(large)), threads)
+    return agglomerate(groups, links, partial(rule.adopts, large=len(large)), threads)[0]
 
 
 def _company(groups: Groups) -> Rows:

@@ -57,8 +57,8 @@ class Verdict(NamedTuple):
 Judge: TypeAlias = Callable[[Groups, Links], Verdict]
 
 
-def agglomerate(groups: Groups, links: Links, judge: Judge, threads: int) -> Groups:
-    """Merge along the links for as long as any passes."""
+def agglomerate(groups: Groups, links: Links, judge: Judge, threads: int) -> tuple[Groups, Links]:
+    """Merge along the links for as long as any passes, and return those that are left too."""
     while len((links := links.where(groups.bars.allow(*links))).low):
         report("Merging")
         likeness, passed, hopeful = judge(groups, links)
@@ -67,7 +67,7 @@ def agglomerate(groups: Groups, links: Links, judge: Judge, threads: int) -> Gro
         into = groups.bars.join(*_moves(groups.means.sizes, *links, likeness, passed))
         groups = groups.merged(into, threads)
         links = Links.between(*(into[ends] for ends in links.where(hopeful)))
-    return groups
+    return groups, links
 
 
 def _moves(

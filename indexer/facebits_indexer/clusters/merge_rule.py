@@ -19,6 +19,9 @@ _MAX_NEWCOMER_FPIR = 0.01  # a few new faces show too little of where the level 
 _MIN_GROUPS = 50  # fewer groups than this loosen the level no further
 _FALSE_COST = 3  # a wrong link costs as much as this many missed ones
 _SIGNIFICANCE = 8  # standard deviations by which all the merges must exceed chance
+_TELLING = 1.0  # strangers a group, where they far outnumber the mates that were missed
+_DOUBT = 200  # groups, added to those that are seen to have one
+_MOSTLY_LONERS = 0.8  # groups a face
 _HOPELESS = 0.8  # of the loosest level
 
 _COHESION_POWER = 0.47
@@ -52,11 +55,24 @@ class MergeRule:
         threads: int,
     ) -> None:
         self._space, self._newcomers, self._threads = space, newcomers, threads
-        self._chances = np.exp(-strangers.rarities(ANGLE_STEPS)) / leeway(looseness)
+        self._leeway = leeway(looseness)
+        self._chances = np.exp(-strangers.rarities(ANGLE_STEPS)) / self._leeway
 
     def hopeless(self, groups: int) -> float:
         """The score below which a link will not pass, however its groups grow."""
         return _HOPELESS * float(_LEVELS[len(self._fpirs(groups)) - 1])
+
+    def recalibrate(self, groups: Groups, links: Links) -> None:
+        """Expect fewer look-alikes, if the links that a search from all groups left hold fewer."""
+        # A strict run kept too few links to tell, and among strangers there is nothing to gain.
+        if self._leeway < 1 or len(groups) > _MOSTLY_LONERS * len(groups.of_face):
+            return
+        _, _, best = self._score(groups, links)
+        expected = len(groups) * self._chances * self._leeway  # for each group, by level
+        place = min(int(expected.searchsorted(_TELLING)), ANGLE_STEPS)
+        share = (np.count_nonzero(best >= _LEVELS[place]) + _DOUBT) / len(groups)
+        if share < -math.expm1(-expected[place]):
+            self._chances *= -math.log1p(-share) / expected[place]
 
     def judge(self, groups: Groups, links: Links) -> Verdict:
         likeness, scores, best = self._score(groups, links)
