@@ -111,6 +111,27 @@ def test_a_face_replaced_by_another_persons_starts_afresh(album):
     assert album.cluster()["c0"] == 0
 
 
+@pytest.mark.parametrize("run_between", [False, True])
+def test_decisions_follow_faces_that_come_back_under_new_ids(album, run_between):
+    """As `index` stores the photos of a folder that was renamed."""
+    gallery = album.gallery
+    album.cluster()
+    gallery.merge_clusters([2], into=1)
+    gallery.split_cluster(["b0"])
+    gallery.name_cluster(0, "Ada")
+    old = gallery.ids()
+    subjects = [face.subject for face in gallery.faces(old)]
+    gallery.add([id_.upper() for id_ in old], codes=gallery.codes(old), subjects=subjects)
+    if run_between:
+        album.cluster()
+    gallery.remove(old)
+    album.add("a4")
+    labels = album.cluster()
+    assert groups(labels) == ["A0 A1 A2 A3 a4", "B0", "B1 B2 C0 C1"]
+    assert [labels[id_] for id_ in ("A0", "C0", "B0")] == [0, 1, 3]
+    assert gallery.faces("a4")[0].subject == "Ada"
+
+
 def test_subjects_decide_unless_ignored(album):
     album.add("a0 a1 b0 c0", subjects=["Ada", "Twin", "Bo", "Bo"])
     assert groups(album.cluster(ignore_subjects=True)) == ["a0 a1 a2 a3", "b0 b1 b2", "c0 c1"]

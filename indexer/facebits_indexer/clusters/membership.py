@@ -48,6 +48,7 @@ class Membership:
         gone = gone[table[gone, 0] != NONE]
         now = follow(snapshot, gone)
         table[now[now >= 0]] = table[gone[now >= 0]]
+        _pass_to_copies(snapshot, table, gone[now < 0])
         table[removed] = NONE
         notes["splits"] = dict(notes.get("splits", ()))
         return cls(table, len(removed), **notes)
@@ -125,6 +126,30 @@ def follow(snapshot: Snapshot, rows: Rows) -> Rows:
         changed = np.bitwise_count(differing).mean(axis=1) > 8 * _SAME_FACE
         now[places[changed]] = -1
     return now
+
+
+def _pass_to_copies(snapshot: Snapshot, table: NDArray[np.int32], lost: Rows) -> None:
+    """A photo that was moved gives the same code under a new id, before or after the old one goes.
+
+    So a new face takes the entry of such a `lost` one, or of a live one that a user decided on.
+    """
+    live, subjects = snapshot.live_flags(), snapshot.subject_numbers()
+    decided = np.flatnonzero(live & ((table[:, 1] != NONE) | (table[:, 2] != Role.GIVEN)))
+    if not (len(lost) or len(decided)):
+        return
+    new = np.flatnonzero(live & (table[:, 0] == NONE))
+    donors = np.append(decided[np.isin(subjects[decided], subjects[new])], lost)
+    if not (len(new) and len(donors)):
+        return
+    whole = f"V{snapshot.store.settings.bits // 8}"
+    codes, firsts = np.unique(snapshot.codes_at(donors).view(whole)[:, 0], return_index=True)
+    for start in range(0, len(new), _ROWS_AT_ONCE):
+        heirs = new[start : start + _ROWS_AT_ONCE]
+        theirs = snapshot.codes_at(heirs).view(whole)[:, 0]
+        places = codes.searchsorted(theirs) % len(codes)
+        found = donors[firsts[places]]
+        same = (codes[places] == theirs) & (~live[found] | (subjects[found] == subjects[heirs]))
+        table[heirs[same]] = table[found[same]]
 
 
 def _read(store: Store, txn: lmdb.Transaction, stored: int, rows: int) -> NDArray[np.int32]:
