@@ -10,7 +10,7 @@ from facebits_core.arrays import Codes, Rows
 from facebits_core.keys import KeyLabel
 from facebits_core.progress import report
 from facebits_core.shuffles import Shuffle
-from facebits_indexer.clusters.membership import carry_over
+from facebits_indexer.clusters.membership import Membership
 from facebits_indexer.ledger.stored import carry_ledger
 from facebits_indexer.shuffling import shuffled
 from facebits_indexer.snapshot import Snapshot
@@ -49,6 +49,7 @@ def rewrite(
 def copy_live(snapshot: Snapshot, new: Store, recode: Recode | None = None) -> None:
     """This needs no lock."""
     old = snapshot.store
+    membership = Membership.of(snapshot)  # at once, since clusters are changed in place
     renumbered = np.full(snapshot.moment.counts.subject_names + 1, NO_SUBJECT, np.int32)
     names = done = 0
     for rows in snapshot.live_rows_by(_ROWS_A_COPY):
@@ -66,5 +67,5 @@ def copy_live(snapshot: Snapshot, new: Store, recode: Recode | None = None) -> N
         new.append(batch, _NO_ROWS)
     with new.writing() as txn:
         new.put_fact(txn, "indexes", snapshot.moment.indexes)
-        carry_over(snapshot, new, txn, snapshot.live_rows())
+        membership.carry_over(new, txn, snapshot.live_rows())
         carry_ledger(snapshot, new, txn)

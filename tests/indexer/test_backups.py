@@ -70,6 +70,24 @@ def test_a_backup_is_of_its_first_moment_while_others_write_and_purge(gallery, t
     assert Gallery.open(tmp_path / "restored").ids() == IDS
 
 
+def test_a_backup_has_the_clusters_of_its_first_moment(gallery, tmp_path):
+    gallery.cluster(method="dbscan", radius=0)
+    gallery.name_cluster(0, "Ada")
+    before = gallery.clusters()
+
+    def meddle(progress):
+        if "Ada" in gallery.subjects():
+            gallery.rename_subject("Ada", "Bo")
+            gallery.merge_clusters([1], into=2)
+
+    gallery.backup(tmp_path / "live.backup", progress=meddle)
+    assert "Bo" in gallery.subjects()
+    Gallery.restore(tmp_path / "live.backup", tmp_path / "restored")
+    with Gallery.open(tmp_path / "restored") as restored:
+        after = restored.clusters()
+    assert (after.ids, after.labels.tolist()) == (before.ids, before.labels.tolist())
+
+
 def test_a_stopped_backup_or_restore_changes_nothing(gallery, backup):
     def stop(progress):
         if progress.stage in ("Writing the backup", "Restoring"):

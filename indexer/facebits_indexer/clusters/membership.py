@@ -103,13 +103,10 @@ class Membership:
         store.clusters.write(txn, np.where(self.table[:, :1] == NONE, before, self.table))
         store.put_fact(txn, "clusters", notes)
 
-
-def carry_over(snapshot: Snapshot, new: Store, txn: lmdb.Transaction, old_rows: Rows) -> None:
-    """Into a new store with no removals, whose row i was old_rows[i]; -1 is a new face."""
-    membership = Membership.of(snapshot)
-    if membership.next_cluster:
-        table = np.vstack([membership.table, [[NONE] * 3]], dtype=np.int32)[old_rows]
-        replace(membership, table=table, removed=0).put(new, txn)
+    def carry_over(self, new: Store, txn: lmdb.Transaction, rows: Rows) -> None:
+        """Into a new store that has just those rows, and no removals."""
+        if self.next_cluster:
+            replace(self, table=self.table[rows], removed=0).put(new, txn)
 
 
 def follow(snapshot: Snapshot, rows: Rows) -> Rows:
