@@ -156,6 +156,13 @@ def test_two_faces_of_one_photo_stay_apart(album, method, new_only):
     assert labels["a0"] in {labels["t0"], labels["t1"], labels["t2"]}
 
 
+def test_a_face_that_is_stored_under_two_ids_is_not_two_faces_of_its_photo(album):
+    origins = [Origin("/photos", name, Box(0, 0, 50, 50)) for name in ("1.jpg", "2.jpg")] * 2
+    faces = [album.photos[id_] for id_ in ("d0", "d1")] * 2
+    album.gallery.add(["d0", "d1", "e0", "e1"], embeddings=faces, origins=origins)
+    assert "d0 d1 e0 e1" in groups(album.cluster())
+
+
 def test_a_keyed_gallery_is_clustered_with_its_key_or_without(place, embedder):
     album = Album(place.create(embedder=embedder, key=Key.generate()))
     album.add("a0 a1 b0 b1 b2")

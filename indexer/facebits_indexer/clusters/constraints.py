@@ -76,13 +76,18 @@ class Constraints(NamedTuple):
 
 
 def _photo_numbers(snapshot: Snapshot, rows: Rows) -> Rows:
-    """-1 for a face with no origin."""
+    """-1 for a face with no origin, and for one that is an earlier face under another id."""
     numbers, known = np.full(len(rows), -1), dict[tuple[str, str], int]()
+    spots = np.zeros(len(rows), np.int64)
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         with snapshot.store.reading() as txn:
             packed = snapshot.store.origins.take_packed(txn, rows[start : start + _ROWS_AT_ONCE])
         places = start + np.flatnonzero(np.diff(texts.boundaries(packed)) > 1)
         if len(places):
-            origins = json.loads(f"[{','.join(filter(None, texts.unpack(packed)))}]")
+            stored = list(filter(None, texts.unpack(packed)))
+            origins = json.loads(f"[{','.join(stored)}]")
             numbers[places] = [known.setdefault((each[0], each[1]), len(known)) for each in origins]
+            spots[places] = list(map(hash, stored))
+    placed = np.flatnonzero(numbers >= 0)
+    numbers[np.delete(placed, np.unique(spots[placed], return_index=True)[1])] = -1
     return numbers
