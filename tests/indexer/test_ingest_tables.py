@@ -154,6 +154,14 @@ def test_a_table_of_no_faces_is_refused(tmp_path, suffix, columns, words):
         ArraySource(write(tmp_path / f"a{suffix}", columns))
 
 
+@pytest.mark.parametrize("label", ["Total", "GRAND TOTAL:", "Average"])
+def test_a_total_under_columns_of_numbers_is_no_face(tmp_path, label):
+    numbers = spread("e{}", np.vstack([FLOATS, FLOATS.sum(axis=0)]))
+    ids, values, [skipped] = read(write(tmp_path / "a.csv", {"id": [*IDS, label]} | numbers))
+    assert (ids, values) == (IDS, FLOATS.tolist())
+    assert "it is a total of other rows" in skipped
+
+
 def test_a_manifest_is_told_from_a_table_of_faces(tmp_path):
     points = spread("x{}", FLOATS) | spread("y{}", FLOATS)
     manifest = write(tmp_path / "a.csv", {"Path": IDS, "code": ["E1", "E2", "E3"], **points})

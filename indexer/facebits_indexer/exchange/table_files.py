@@ -19,6 +19,7 @@ from facebits_indexer.tables.table import INDEX, Table
 
 IDS, SUBJECTS = ("id", "ids"), ("subject", "subjects")
 _MODEL = "face_model"  # "model" is as likely a camera's
+_TOTAL = r"(?i)^((grand |sub)?totals?|average):?$"
 _FACES = Header(
     lambda row: bool(candidates(row)),
     "embedding or code, numbered ones such as e0, e1 and e2, or path for photos",
@@ -43,8 +44,17 @@ class TableReader:
         chunk = parse()
         values, faults = self._vectors.read(chunk)
         labels = self._labels.read(chunk)
-        labels.faults = faults | labels.faults
+        labels.faults = faults | labels.faults | self._totals(chunk)
         return Piece(chunk.places, values, labels)
+
+    def _totals(self, chunk: Chunk) -> dict[int, str]:
+        """A spreadsheet's sum under columns of numbers would pass for an embedding."""
+        rows: list[int] = []
+        if len(self._vectors.names) > 1:
+            for column in map(chunk.column, {*IDS, *SUBJECTS, self._table.columns[0]}):
+                if not isinstance(column, list) and column.type == pa.string():
+                    rows += pc.indices_nonzero(pc.match_substring_regex(column, _TOTAL)).to_pylist()
+        return dict.fromkeys(rows, "it is a total of other rows, by its label, and no face.")
 
 
 class LabelColumns:
