@@ -9,6 +9,7 @@ from facebits_core.errors import InputError, StateError
 from facebits_core.filters import Filter
 from facebits_core.forms import Given
 from facebits_core.keys import Key, KeyChange, KeyLabel
+from facebits_core.progress import unstoppable
 from facebits_core.results import Added, GalleryInfo, GroupPhoto, Identification
 from facebits_embedder.embedder import Embedder
 from facebits_indexer import coding, enrolment, identification, indexes, rewriting, writing
@@ -107,7 +108,8 @@ def rotate_key(handle: Handle, new: Key | KeyChange | None) -> None:
         shuffle, label = handle.keyring.rotation(snapshot.generation, new)
         with handle.keyring.changing(snapshot.generation, new if isinstance(new, Key) else None):
             rewriting.rotate(handle.folder, snapshot, shuffle, label)
-    indexes.renew(handle.snapshot(), handle.threads)
+    with unstoppable():  # or the caller would believe that the old key still held
+        indexes.renew(handle.snapshot(), handle.threads)
 
 
 def describe(handle: Handle) -> GalleryInfo:

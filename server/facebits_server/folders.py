@@ -6,6 +6,7 @@ import secrets
 import shutil
 from pathlib import Path
 
+from facebits_core import progress
 from facebits_core.errors import InputError, StorageError
 from facebits_core.files import sync
 from facebits_indexer.store.folder import Folder
@@ -48,6 +49,7 @@ def gallery_names(folder: Path) -> list[str]:
 def erase_gallery(path: Path) -> None:
     """It goes at once, when its writers are done. Of a symbolic link, only the link goes."""
     with Folder(path).locked():
+        progress.check()  # the wait may have outlasted the caller's interest
         path.rename(path.with_name(_ERASING + secrets.token_hex(8)))
         sync(path.parent)
     finish_erasing(path.parent)

@@ -2,7 +2,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from facebits_core.progress import watching
 from facebits_proto import arguments, pb
 from facebits_proto.parts import pieces_of
 from facebits_server.calls import Call, needs
@@ -31,8 +30,7 @@ class UpkeepHandlers(Handlers):
     @needs("admin", frees=True)
     @once
     def RotateKey(self, request: pb.RotateKeyRequest, call: Call) -> pb.RotateKeyResponse:
-        # Not to be stopped: after the swap, the caller would believe that the old key still held.
-        with call.open(request.gallery) as gallery, watching(check=lambda: None):
+        with call.open(request.gallery) as gallery:
             gallery.rotate_key(arguments.read_rotation(request))
         return pb.RotateKeyResponse()
 
