@@ -18,12 +18,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-import grpc
-
 from facebits_core import limits, progress
 from facebits_core.errors import FacebitsError, InputError, StorageError
 from facebits_core.files import private
 from facebits_proto.statuses import InDoubtError
+from facebits_server.admission import GoneError
 
 _MAX_ID_BYTES = 128
 _SWEPT_AT_ONCE = 64  # expired receipts, with each new one
@@ -78,7 +77,7 @@ class Receipts:
                 )
             try:
                 answer = make()
-            except (FacebitsError, grpc.RpcError) as error:
+            except (FacebitsError, GoneError) as error:
                 if not isinstance(error, StorageError):  # refused or cancelled: nothing changed
                     self._run("DELETE FROM receipts WHERE key = ?", write.key)
                 raise

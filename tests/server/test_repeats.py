@@ -16,6 +16,7 @@ from grpc import StatusCode
 
 from facebits import Gallery, Key
 from facebits_core import limits
+from facebits_indexer.store.folder import Folder
 from facebits_proto import pb
 from facebits_proto.gallery_pb2_grpc import GalleryServiceStub
 from facebits_proto.parts import join
@@ -23,7 +24,7 @@ from facebits_proto.statuses import InDoubtError
 from facebits_server.receipts import Receipts, Write
 from facebits_server.server import Server
 from tests.serving import FREE_PORT, add_request, failure_of, plain_channel, random_codes
-from tests.tenancy import add_tenant, bearer
+from tests.tenancy import add_tenant, bearer, eventually
 
 PEOPLE = {"name": "people"}
 CODES = random_codes(6)
@@ -164,6 +165,29 @@ def test_a_refused_write_can_be_tried_again(root, stub):
     assert failure_of(lambda: stub.RemoveFaces(REMOVAL)).code() == StatusCode.NOT_FOUND
     filled(root / "people").close()
     assert stub.RemoveFaces(REMOVAL).removed == 2
+
+
+@pytest.mark.parametrize("name", ["RemoveFaces", "RotateKey", "DeleteGallery"])
+def test_a_write_given_up_while_it_waits_is_not_made_and_can_be_tried_again(
+    root, server, stub, name
+):
+    request = {
+        "RemoveFaces": REMOVAL,
+        "RotateKey": pb.RotateKeyRequest(gallery=PEOPLE, new_key=KEY.secret, request_id="r"),
+        "DeleteGallery": pb.DeleteGalleryRequest(gallery=PEOPLE, request_id="r"),
+    }[name]
+    visits = server.admission.visits
+    with filled(root / "people") as gallery:
+        before = gallery.revision
+        with Folder(root / "people").locked():
+            call = getattr(stub, name).future(request)
+            eventually(lambda: any(visit.call.galleries for visit in [*visits]))
+            call.cancel()
+            eventually(lambda: not any(visit.call.context.is_active() for visit in [*visits]))
+        eventually(lambda: not visits)
+        assert gallery.revision == before
+        gallery.add("by-another", codes=CODES[5])
+    send(stub, name, request)
 
 
 def test_an_id_is_for_one_write(root, stub):
