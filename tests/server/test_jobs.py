@@ -181,6 +181,29 @@ def test_a_key_that_changes_under_a_queued_job_is_waited_for(root, client):
     assert job.result().rescored
 
 
+def test_waiting_for_a_job_ends_if_the_caller_lacks_its_key_too(root, tmp_path, monkeypatch):
+    Key.generate().save(tmp_path / "key")
+    token, resumed, resume = add_tenant(root, "acme", tmp_path / "key"), [], engine.Jobs.resume
+
+    def counted(*given):
+        resumed.append(1)
+        assert len(resumed) == 1
+        return resume(*given)
+
+    monkeypatch.setattr(engine.Jobs, "resume", counted)
+    with Server(root, FREE_PORT) as server, Client(server.address, token=token) as client:
+        people, ahead = filled(client), filled(client, "ahead")
+        with held_up(root / "acme/ahead"):
+            ahead.start_check()
+            job = people.start_cluster()
+            client.gallery("people").rotate_key(own := Key.generate())
+        with pytest.raises(errors.WrongKeyError, match="Resume the job"):
+            job.wait()
+        resumed.clear()
+        job.resume(own)
+        assert job.result().rescored
+
+
 def test_damaged_results_are_refused(root, client):
     job = filled(client).start_cluster()
     job.wait()

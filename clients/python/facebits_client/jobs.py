@@ -68,7 +68,12 @@ class RemoteJob(Generic[Result]):
             while True:
                 job = self._connection.retrying(self._watch, timeout=math.inf)
                 if job.state == pb.JOB_STATE_WAITING_FOR_KEY:
-                    self._hand_over_keys()
+                    if not self._galleries or self._hand_over_keys().state == "waiting_for_key":
+                        raise WrongKeyError(
+                            f"Job {self.id} waits for its gallery's key, which the server does not "
+                            "have: it restarted, the key was changed, or its key file is away. "
+                            "Resume the job with that key."
+                        )
                 elif job.state not in (pb.JOB_STATE_QUEUED, pb.JOB_STATE_RUNNING):
                     return JobStatus.read(job)
 
@@ -116,11 +121,6 @@ class RemoteJob(Generic[Result]):
         return job
 
     def _hand_over_keys(self) -> JobStatus:
-        if not self._galleries:
-            raise WrongKeyError(
-                f"Job {self.id} waits for its gallery's key, which the server forgot when it "
-                "restarted. Resume the job with that key."
-            )
         request = pb.ResumeJobRequest(job_id=self.id, galleries=self._galleries)
         return JobStatus.read(self._connection.ask(self._stub.ResumeJob, request).job)
 
