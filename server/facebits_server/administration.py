@@ -6,12 +6,13 @@ import pwd
 import secrets
 import shutil
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from facebits_core.errors import ExistsError, NotFoundError, StorageError
+from facebits_core.errors import ExistsError, InputError, NotFoundError, StorageError
 from facebits_core.keys import Key
 from facebits_core.progress import report
 from facebits_indexer.gallery import Gallery
@@ -118,13 +119,11 @@ def set_key(root: Path, name: str, key_file: Path, threads: int | None = None) -
         files = registry.tenant(name).key_files
         files.pop(key.fingerprint, None)
         old: dict[str | None, Key | None] = {None: None}
-        for fingerprint, path in files.items():
-            old[fingerprint] = found = read_key_file(Path(path), root)
-            if found.fingerprint != fingerprint:
-                raise StorageError(
-                    f"{path} no longer holds the tenant's key {fingerprint}. Put that key back, "
-                    "and keep the new one in another file."
-                )
+        for fingerprint, path in list(files.items()):
+            if found := _old_key(root, name, fingerprint, Path(path)):
+                old[fingerprint] = found
+            else:
+                del files[fingerprint]
         files[key.fingerprint] = str(key_file.absolute())
         _audit(root, "SetKey", name, fingerprint=key.fingerprint)
 
@@ -138,6 +137,12 @@ def set_key(root: Path, name: str, key_file: Path, threads: int | None = None) -
         record = registry.tenant(name)
         record.key_files = {new: path for new, path in record.key_files.items() if new not in old}
     return rotated
+
+
+def under_other_keys(root: Path, name: str) -> list[str]:
+    """The galleries with a client's own key, or restored from before a change of the tenant's."""
+    own = {None, *registry_of(root).tenant(name).key_files}
+    return [gallery for gallery, its in _fingerprints(root / name) if its not in own]
 
 
 def remove_tenant(root: Path, name: str) -> int:
@@ -174,6 +179,26 @@ def _empty(folder: Path) -> None:
             path.unlink()
     with suppress(OSError):  # a mount point, or a link to another disk, stays behind empty
         folder.rmdir()
+
+
+def _fingerprints(folder: Path) -> Iterator[tuple[str, str | None]]:
+    for name in gallery_names(folder):
+        with suppress(NotFoundError), Gallery.open(folder / name) as gallery:
+            yield name, gallery.info().key_fingerprint
+
+
+def _old_key(root: Path, name: str, fingerprint: str, path: Path) -> Key | None:
+    """None if it is lost, and no gallery needs it."""
+    with suppress(InputError):
+        if (key := read_key_file(path, root)).fingerprint == fingerprint:
+            return key
+    if names := [gallery for gallery, its in _fingerprints(root / name) if its == fingerprint]:
+        raise StorageError(
+            f"{path} no longer holds the tenant's key {fingerprint}, or cannot be read. Put that "
+            "key back and keep the new one in another file. If it is lost for good, delete the "
+            f"galleries under it: {', '.join(names)}."
+        )
+    return None
 
 
 def _rotate(path: Path, old: dict[str | None, Key | None], new: Key, threads: int | None) -> bool:

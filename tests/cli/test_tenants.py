@@ -18,6 +18,21 @@ def run(*words, code=0):
     return result
 
 
+def test_a_backup_from_before_a_new_key_is_pointed_out_and_brought_under_it(tmp_path):
+    root, old, new = tmp_path / "root", tmp_path / "old.key", tmp_path / "new.key"
+    people, backup = root / "acme/people", tmp_path / "people.backup"
+    for file in old, new:
+        Key.generate().save(file)
+    run("tenants", "add", root, "acme", "--key-file", old)
+    with Gallery.create(people, key=Key.load(old)) as gallery:
+        gallery.backup(backup)
+    assert not run("tenants", "set-key", root, "acme", new).stderr
+    run("restore", backup, people, "--replace")
+    assert "does not have: people." in run("tenants", "set-key", root, "acme", new).stderr
+    run("rotate-key", people, "--key", old, "--new-key", new)
+    assert not run("tenants", "set-key", root, "acme", new).stderr
+
+
 def test_a_tenants_life(tmp_path):
     root = tmp_path / "root"
     first = run("tenants", "add", root, "acme", "--max-faces", 1000, "--rate", 2.5).stdout.strip()

@@ -285,6 +285,23 @@ def test_a_tenants_key_file_keys_its_galleries(root, tmp_path, connect, monkeypa
         acme.create_gallery("would-be-plain")
 
 
+def test_a_lost_key_file_holds_up_a_new_key_only_while_a_gallery_is_under_it(
+    root, tmp_path, connect
+):
+    lost, new, key = tmp_path / "lost.key", tmp_path / "new.key", Key.generate()
+    Key.generate().save(lost)
+    key.save(new)
+    acme = connect(add_tenant(root, "acme", lost))
+    acme.create_gallery("people")
+    lost.unlink()
+    with pytest.raises(StorageError, match="delete the galleries under it: people"):
+        set_key(root, "acme", new)
+    acme.delete_gallery("people")
+    set_key(root, "acme", new)
+    assert acme.create_gallery("people").info().key_fingerprint == key.fingerprint
+    assert list(registry_of(root).tenant("acme").key_files) == [key.fingerprint]
+
+
 def test_an_add_under_way_outlives_a_change_of_the_tenants_key(
     root, tmp_path, server, stub, connect
 ):

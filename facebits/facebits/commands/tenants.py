@@ -151,6 +151,8 @@ def set_key(root: Path, name: str, key_file: Path, threads: int) -> None:
     with watched() as listener, watching(listener):
         rotated = administration.set_key(root, name, key_file, threads)
     print_line(f"{name} has the key in {key_file}. Galleries rotated: {rotated:,}.")
+    if apart := administration.under_other_keys(root, name):
+        say(f"Left under keys that the server does not have: {', '.join(apart)}.")
 
 
 @tenants.command("list")
