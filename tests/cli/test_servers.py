@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from facebits import Gallery
+from facebits import Client, Gallery
 from facebits.cli import main
 from facebits.commands import options
+from facebits_core.results import Box, Origin
 from facebits_server.server import Server
 from facebits_server.settings import Settings
 from tests.photos import collins, hopper, mirrored, write_folder
@@ -93,6 +94,22 @@ def test_photos_are_indexed_once_and_identified(facebits, server, models):
         f"identify {server.address}/staff visitor.jpg --models {models} --json"
     ).records
     assert answer["subject"] == "Grace"
+
+
+def test_another_client_cannot_have_this_machines_photos_handed_on(facebits, server, models):
+    write_folder(Path("photos"), {"ada.jpg": collins()})
+    write_folder(Path("private"), {"grace.jpg": hopper()})
+    facebits(f"index photos {server.address}/staff --models {models}")
+    with Client(server.address) as client:
+        claim = Origin(str(Path("private").absolute()), "grace.jpg", Box(10, 10, 100, 100))
+        client.gallery("staff").add("planted", codes=np.zeros(128, np.uint8), origins=[claim])
+    for output in "--folders sorted --copy", "--report sheet.html":
+        result = facebits(f"cluster {server.address}/staff {output}", code=3)
+        assert "grace.jpg: the server has no record" in result.stderr
+        assert "ada.jpg" not in result.stderr
+    assert [path.name for path in Path("sorted").rglob("*.jpg")] == ["ada.jpg"]
+    facebits(f"cluster {server.address}/staff --report sheet.html --photos-in photos", code=3)
+    facebits(f"cluster {server.address}/staff --report sheet.html --photos-in private")
 
 
 def test_every_command_that_takes_a_gallery_takes_an_address():

@@ -30,6 +30,7 @@ _MAX_FACES_TWICE = 50_000  # a larger gallery is not grouped a second time, just
 @options.gallery
 @sheets.out
 @sheets.report
+@sheets.photos_in
 @click.option(
     "--folders",
     type=options.PATH,
@@ -66,11 +67,13 @@ _MAX_FACES_TWICE = 50_000  # a larger gallery is not grouped a second time, just
 )
 @options.key
 @options.threads
+@options.ray
 @options.as_json
 def cluster(
     gallery_path: Place,
     out: Path | None,
     report: Path | None,
+    photos_in: Path | None,
     folders: Path | None,
     copy: bool,
     looseness: float,
@@ -125,9 +128,9 @@ def cluster(
             from facebits.sheets.cards import of_clusters
 
             sheet = of_clusters(f"People in {sheets.title_of(gallery)}", notes, members)
-            faults |= sheets.write_sheet(sheet_file, sheet, [gallery], threads)
+            faults |= sheets.write_sheet(sheet_file, sheet, [gallery], photos_in, threads)
         if folders:
-            done = sorter.fill(members, gallery)
+            done = sorter.fill(members, gallery, photos_in)
             faults |= done.faults
             notes.append(
                 f"{folders} holds {count(done.photos, 'photo')} in {count(done.folders, 'folder')}"

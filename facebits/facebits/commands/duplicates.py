@@ -58,6 +58,7 @@ _MANY = 20  # matches of faces with no subject, which suggest a photo library
 )
 @sheets.out
 @sheets.report
+@sheets.photos_in
 @options.key
 @click.option("--other-key", type=options.PATH, metavar="FILE", help="OTHER's key.")
 @click.option(
@@ -66,6 +67,7 @@ _MANY = 20  # matches of faces with no subject, which suggest a photo library
     help="Make OTHER's key from a password: FACEBITS_OTHER_PASSWORD, or else asked for.",
 )
 @options.threads
+@options.ray
 @options.as_json
 def duplicates(
     gallery_path: Place,
@@ -74,6 +76,7 @@ def duplicates(
     confidence: float,
     out: Path | None,
     report: Path | None,
+    photos_in: Path | None,
     key: Key | None,
     other_key: Path | None,
     other_password: bool,
@@ -110,7 +113,7 @@ def duplicates(
 
             names = " and ".join(map(sheets.title_of, galleries))
             sheet = of_duplicates(f"Duplicates in {names}", notes, found, galleries)
-            faults = sheets.write_sheet(sheet_file, sheet, galleries, threads)
+            faults = sheets.write_sheet(sheet_file, sheet, galleries, photos_in, threads)
 
     if as_json:
         print_json(each._asdict() for each in found)

@@ -36,17 +36,26 @@ report = click.option(
     help="Write a contact sheet of the faces in place of the table.",
 )
 
+photos_in = click.option(
+    "--photos-in",
+    type=options.PATH,
+    metavar="FOLDER",
+    help="For a server: use the photos in FOLDER that it names, though `index` never read them.",
+)
+
 
 def opened(stack: ExitStack, path: Path | None) -> BinaryIO | None:
     """Before the work, so that an unwritable place fails at once."""
     return stack.enter_context(replacing(path)) if path else None
 
 
-def write_sheet(file: BinaryIO, sheet: Sheet, galleries: list[Gallery], threads: int) -> Faults:
+def write_sheet(
+    file: BinaryIO, sheet: Sheet, galleries: list[Gallery], trusted: Path | None, threads: int
+) -> Faults:
     from facebits.sheets import page
     from facebits.sheets.originals import Originals
 
-    return page.write(file, sheet, Originals(galleries), threads)
+    return page.write(file, sheet, Originals(galleries, trusted), threads)
 
 
 def title_of(gallery: Gallery) -> str:

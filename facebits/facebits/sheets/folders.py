@@ -50,10 +50,10 @@ class Folders:
         self._out, self._copy = out, copy
         self._earlier = _read_list(out)
 
-    def fill(self, members: Members, gallery: Gallery) -> Sorted:
+    def fill(self, members: Members, gallery: Gallery, trusted: Path | None) -> Sorted:
         self._refuse_nesting({origin.source for origin in members.origins if origin})
         faults: Faults = {}
-        wanted = dict.fromkeys(_wanted(members, Originals([gallery]), faults))
+        wanted = dict.fromkeys(_wanted(members, Originals([gallery], trusted), faults))
         self._out.mkdir(0o700, parents=True, exist_ok=True)
 
         placed: Placed = {}

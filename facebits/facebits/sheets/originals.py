@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from facebits_core.errors import PhotoError
 from facebits_core.photo_files import checked_size
 from facebits_core.results import Face, Origin
+from facebits_indexer.gallery import Gallery
 from facebits_indexer.ledger.files import Freshness
 from facebits_indexer.ledger.naming import full_path
-
-if TYPE_CHECKING:
-    from facebits_indexer.gallery import Gallery
-
 
 Faults: TypeAlias = dict[tuple[str, str], str]  # what is wrong with a photo, by source and path
 
 
 class Originals:
-    def __init__(self, galleries: list[Gallery]) -> None:
+    def __init__(self, galleries: list[Gallery], trusted: Path | None) -> None:
+        """Any client of a server may name any file. Outside `trusted`, it has to know its bytes."""
+        self._served = not all(isinstance(gallery, Gallery) for gallery in galleries)
+        self._trusted = trusted and Path(os.path.realpath(trusted))
         self._ledgers = [Freshness(gallery.ledger.read()) for gallery in galleries]
 
     def file_of(self, face_id: str, origin: Origin) -> Path:
@@ -28,6 +29,12 @@ class Originals:
         if not origin.source or not file.is_absolute():
             raise PhotoError("its folder is not known.")
         checked_size(file)
-        if any(ledger.unchanged(face) is False for ledger in self._ledgers):
+        unchanged = {ledger.unchanged(face) for ledger in self._ledgers}
+        if False in unchanged:
             raise PhotoError("it has changed since it was indexed. Index it again.")
+        if self._served and True not in unchanged and self._trusted not in file.resolve().parents:
+            raise PhotoError(
+                "the server has no record that the face came from this very file. If it did, give "
+                "--photos-in FOLDER."
+            )
         return file
