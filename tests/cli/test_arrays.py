@@ -70,7 +70,7 @@ def test_cluster_as_table_json_and_csv(facebits, people):
 
 
 def test_names_stay_text_in_tables_and_spreadsheets(facebits):
-    ids = ["=1+1", "@x", "[bold]a[/]:smile:", "\x1b[2Jb\nc", "long" * 200]
+    ids = ["=1+1", "\u200b@x", "[bold]a[/]:smile:", "\x1b[2Jb\nc", "long" * 200]
     np.savez("odd.npz", ids=ids, embeddings=np.eye(5, 128), model="sface")
     facebits("index odd.npz odd")
     table = facebits("cluster odd").stdout
@@ -79,7 +79,7 @@ def test_names_stay_text_in_tables_and_spreadsheets(facebits):
     assert {member["id"] for member in facebits("cluster odd --json").records} == set(ids)
     facebits("cluster odd --out odd.csv")
     with Path("odd.csv").open(newline="") as file:
-        assert {row["id"] for row in csv.DictReader(file)} == {"'=1+1", "'@x", *ids[2:]}
+        assert {row["id"] for row in csv.DictReader(file)} == {"'=1+1", "'\u200b@x", *ids[2:]}
 
 
 def test_an_empty_gallery_just_works(facebits):

@@ -16,6 +16,7 @@ import click
 from rich.cells import cell_len
 
 from facebits_core.progress import Listener, Progress
+from facebits_core.spreadsheets import NEEDS_APOSTROPHE
 
 if TYPE_CHECKING:
     from facebits_core.results import Candidate
@@ -24,7 +25,7 @@ Cell: TypeAlias = str | int
 
 CANDIDATE_HEADINGS = ("Candidate", "Score", "Chance", "Distance", "Face")
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_RISKY = re.compile(NEEDS_APOSTROPHE)
 # Control characters, line separators, direction overrides, and bytes that were never Unicode.
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -85,9 +86,7 @@ def write_csv(file: BinaryIO, headings: Sequence[str], rows: Iterable[Iterable[o
 
 
 def _as_plain_cell(cell: object) -> object:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
-    return f"'{cell}" if is_formula else cell
+    return f"'{cell}" if isinstance(cell, str) and _RISKY.match(cell) else cell
 
 
 def cells_of(candidate: "Candidate") -> list[Cell]:

@@ -8,13 +8,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from facebits_core.spreadsheets import NEEDS_APOSTROPHE
 from facebits_indexer.exchange.pages import Page, Pages
 from facebits_indexer.tables import STAMP
 
 _LABELS = ("id", "subject", "metadata", "origin", STAMP)
-# A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. A cell
-# that starts with an apostrophe gets one too, so that the reader can take the first one off again.
-_NEEDS_APOSTROPHE = r"^(['\t\r]|[\pZ\pC]*[-=+@])"
 
 
 def parquet(file: BinaryIO, pages: Pages, codes: bool = True) -> None:
@@ -63,7 +61,7 @@ def _labels(page: Page, pages: Pages) -> list[list[Any]]:
 
 
 def _as_plain_text(cells: "pa.Array[Any]") -> "pa.Array[Any]":
-    if not pc.any(risky := pc.match_substring_regex(cells, _NEEDS_APOSTROPHE)).as_py():
+    if not pc.any(risky := pc.match_substring_regex(cells, NEEDS_APOSTROPHE)).as_py():
         return cells
     return pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells)
 

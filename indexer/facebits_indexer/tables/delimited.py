@@ -54,7 +54,7 @@ class CsvTable(Table):
 
     def _parse(self, block: Block) -> Chunk:
         chunk = self._parse_plain(block) or self._parse_any(block)
-        if self.has(STAMP):  # see exchange/table_writing.py
+        if self.has(STAMP):  # see facebits_core/spreadsheets.py
             for name, cells in chunk.columns.items():
                 if pc.any(escaped := pc.starts_with(cells, "'")).as_py():
                     chunk.columns[name] = pc.if_else(
