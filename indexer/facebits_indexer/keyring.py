@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class Keyring:
         self._keys = key, key
         # For a handle with no key: where to ask for one, by the gallery's current fingerprint.
         self.look_up: Callable[[str], Key | None] | None = None
+        self._found: WeakKeyDictionary[Generation, Key | None] = WeakKeyDictionary()
 
     @contextmanager
     def changing(self, generation: Generation, new: Key | None) -> Iterator[None]:
@@ -69,7 +71,12 @@ class Keyring:
         own, other = self._keys
         wanted = generation.store.settings.key_fingerprint
         key = other if (other and other.fingerprint) == wanted else own
-        return self.look_up(wanted) if key is None and wanted and self.look_up else key
+        if key or not wanted or not self.look_up:
+            return key
+        if (key := self.look_up(wanted)) or generation.store.folder.exists():
+            self._found[generation] = key
+            return key
+        return self._found.get(generation)  # rotated away, under a call that began before
 
 
 def check_fingerprint(generation: Generation, given: str | None) -> None:

@@ -21,6 +21,7 @@ from facebits_core.errors import (
     WrongKeyError,
 )
 from facebits_core.progress import watching
+from facebits_indexer import coding
 from facebits_proto import pb
 from facebits_server import key_files
 from facebits_server.administration import (
@@ -314,6 +315,23 @@ def test_an_add_under_way_outlives_a_change_of_the_tenants_key(
     messages.put(None)
     assert adding.result().added == 1
     assert np.array_equal(people.protected_codes("late"), key.protect(CODES[0]))
+
+
+def test_a_search_under_way_outlives_the_old_key(root, tmp_path, connect, monkeypatch):
+    for name in "old", "new":
+        Key.generate().save(tmp_path / name)
+    people = connect(add_tenant(root, "acme", tmp_path / "old")).create_gallery("people")
+    people.add("a", codes=CODES[0])
+    encode = coding.encode
+
+    def encode_slowly(*given):
+        set_key(root, "acme", tmp_path / "new")
+        (tmp_path / "old").unlink()
+        assert len(people) == 1  # by which the server has heard of it
+        return encode(*given)
+
+    monkeypatch.setattr(coding, "encode", encode_slowly)
+    assert people.search(codes=CODES[0]).distances.tolist() == [[0]]
 
 
 def test_a_key_that_one_call_sends_does_not_serve_the_next(client):
