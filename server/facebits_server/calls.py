@@ -36,15 +36,26 @@ def needs(scope: Scope, *, frees: bool = False) -> Callable[[Handler], Handler]:
 class Call:
     """The only way from a handler to galleries, which are always those of the caller's tenant."""
 
-    __slots__ = ("changes", "context", "faces", "galleries", "method", "scope", "tenant", "token")
+    __slots__ = (
+        "changes",
+        "context",
+        "faces",
+        "galleries",
+        "made",
+        "method",
+        "scope",
+        "tenant",
+        "token",
+    )
 
     def __init__(
         self, method: str, scope: Scope, caller: Caller, context: grpc.ServicerContext
     ) -> None:
         self.method, self.scope, self.context = method, scope, context
         self.tenant, self.token = caller
-        # These three are for the audit record.
+        # These four are for the audit record.
         self.faces, self.changes = 0, False
+        self.made = False  # a write, whether or not its answer arrives
         self.galleries: tuple[str, ...] = ()
 
     def require(self, scope: Scope) -> None:

@@ -123,7 +123,7 @@ class Gate:
             del call.tenant.calls[context]
         self._metrics.record(method, call, status, seconds)
         if self._audit is not None:
-            self._audit.record(method, context, call, status)
+            self._audit.record(method, context, call, "OK" if call and call.made else status)
 
 
 def _give_up(context: grpc.ServicerContext) -> NoReturn:

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from facebits import Client, FacebitsError, Key
+from facebits import Client, FacebitsError, Gallery, Key
 from facebits_core.errors import TokenError, UnavailableError
 from facebits_server.administration import issue_monitor_token, registry_of, remove_tenant
 from facebits_server.server import Server
@@ -117,6 +117,26 @@ def test_the_audit_says_who_did_what_and_holds_nothing_of_a_face(root):
     assert refused >= {("NOT_FOUND", "acme"), ("UNAUTHENTICATED", None)}
     for secret in ("own-", "facebits_", key.secret.hex()):
         assert secret not in json.dumps(events)
+
+
+@pytest.mark.parametrize("method", ["add", "enrol"])
+def test_faces_that_were_stored_are_audited_so_though_the_caller_has_gone(
+    root, server, people, monkeypatch, method
+):
+    store = getattr(Gallery, method)
+
+    def store_and_lose_the_caller(*given, **faces):
+        added = store(*given, **faces)
+        [visit] = server.admission.visits
+        visit.call.context.cancel()
+        eventually(lambda: not visit.call.context.is_active())
+        return added
+
+    monkeypatch.setattr(Gallery, method, store_and_lose_the_caller)
+    getattr(people, method)("a", codes=CODES[0])  # its second try gets the receipt
+    eventually(lambda: not server.admission.visits)
+    server.stop()
+    assert [line["status"] for line in audit_of(root) if line.get("faces")] == ["OK"]
 
 
 def test_old_audit_files_go_only_on_request(root):

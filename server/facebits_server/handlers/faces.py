@@ -39,6 +39,7 @@ class FaceHandlers(Handlers):
         except DuplicateError as error:
             yield from verdicts.write_conflicts(error.conflicts)
             raise
+        call.made = True
         yield pb.EnrolFacesResponse(add=added)
 
     @needs("write", frees=True)
