@@ -30,9 +30,9 @@ def plain_channel(address):
 
 
 @contextmanager
-def serve_command(root):
+def serve_command(root, *options):
     """Yields the process of `facebits serve` and the address that it printed."""
-    command = [FACEBITS, "serve", root, "--listen", FREE_PORT]
+    command = [FACEBITS, "serve", root, "--listen", FREE_PORT, *options]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as run:

@@ -17,7 +17,7 @@ from facebits_embedder.compiled import kernel, run_jobs
 from facebits_indexer import texts
 from facebits_indexer.growing import Growing, room_to_grow
 from facebits_indexer.names import NameTable
-from facebits_indexer.scan.planes import blocks_for, empty_planes, layout_for, write_codes
+from facebits_indexer.scan.planes import Layout, blocks_for, empty_planes, layout_for, write_codes
 from facebits_indexer.store.columns import WINDOW, TextColumn
 from facebits_indexer.store.environment import NO_SUBJECT, Counts, Store
 from facebits_indexer.store.memory import fill_in_bulk, unmap
@@ -43,14 +43,8 @@ class PlaneMirror:
         return self._planes
 
     def _load(self, rows: int, threads: int) -> None:
-        planes, loaded = self._planes, self._rows
-        if (needed := blocks_for(rows) * self._layout.stride) > len(planes):
-            room = room_to_grow(needed, np.uint64)
-            planes = empty_planes(self._layout, rows + rows // 2) if room is None else room
-            used = blocks_for(loaded) * self._layout.stride
-            planes[:used] = self._planes[:used]
-        if (new := planes[blocks_for(loaded) * self._layout.stride : needed]).nbytes > 1 << 20:
-            fill_in_bulk(new)
+        loaded = self._rows
+        planes = with_room(self._planes, self._layout, loaded, rows)
 
         def load(job: int) -> None:
             row, end = max(job, loaded), min(job + _ROWS_A_JOB, rows)
@@ -64,6 +58,19 @@ class PlaneMirror:
         run_jobs(load, range(loaded - loaded % _ROWS_A_JOB, rows, _ROWS_A_JOB), threads)
         self._planes = planes  # before the count, which readers look at without the lock
         self._rows = rows
+
+
+def with_room(planes: Words, layout: Layout, loaded: int, rows: int) -> Words:
+    """These planes of `loaded` codes, or a copy of them, with room for `rows`."""
+    used, needed = blocks_for(loaded) * layout.stride, blocks_for(rows) * layout.stride
+    if needed > len(planes):
+        room = room_to_grow(needed, np.uint64)
+        room = empty_planes(layout, rows + rows // 2) if room is None else room
+        room[:used] = planes[:used]
+        planes = room
+    if (new := planes[used:needed]).nbytes > 1 << 20:
+        fill_in_bulk(new)
+    return planes
 
 
 class SubjectMirror:

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import os
 from collections.abc import Callable
 from functools import partial, wraps
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import click
 
 from facebits.commands import passwords, servers
+from facebits_core import devices, ray_address
 from facebits_core.errors import ExistsError
 
 # Whatever opens a path reports what is wrong with it, in the same words as to a Python caller.
@@ -37,6 +39,18 @@ def _threads_or_default(context: click.Context, option: click.Parameter, given: 
     from facebits_core import limits
 
     return given or limits.THREADS
+
+
+def exported(variable: str) -> Callable[[click.Context, click.Parameter, str | None], None]:
+    """Hand an option on as its variable, to whatever the command opens and to its children."""
+
+    def export(context: click.Context, option: click.Parameter, value: str | None) -> None:
+        if value is not None:
+            before = os.environ.get(variable, "")
+            context.call_on_close(partial(os.environ.update, {variable: before}))
+            os.environ[variable] = value
+
+    return export
 
 
 def key(command: Callable[..., None], *, may_create: bool = False) -> Callable[..., None]:
@@ -85,6 +99,23 @@ threads = click.option(
     metavar="N",
     callback=_threads_or_default,
     help="Threads to work on.  [default: FACEBITS_THREADS, else the usable cores]",
+)
+
+device = click.option(
+    "--device",
+    type=click.Choice(devices.DEVICES),
+    expose_value=False,
+    callback=exported(devices.VARIABLE),
+    help="auto takes a GPU where there is one and it pays.  [default: FACEBITS_DEVICE, else auto]",
+)
+
+ray = click.option(
+    "--ray",
+    metavar="ADDRESS",
+    expose_value=False,
+    callback=exported(ray_address.VARIABLE),
+    help="Work on the Ray cluster with this head: HOST:PORT, or auto.  "
+    "[default: FACEBITS_RAY, else none]",
 )
 
 models = click.option(

@@ -6,10 +6,19 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from facebits_core.arrays import Codes, Rows, Words
+from facebits_core.arrays import Codes, Flags, Rows, Words
 from facebits_embedder.compiled import kernel
-from facebits_indexer.scan.planes import LANES, blocks_for, empty_planes, layout_for, write_codes
-from facebits_indexer.scan.sweep import Visits
+from facebits_indexer.scan.hits import Found
+from facebits_indexer.scan.planes import (
+    LANES,
+    blocks_for,
+    empty_planes,
+    lane_mask,
+    layout_for,
+    write_codes,
+)
+from facebits_indexer.scan.sieve import plan_for
+from facebits_indexer.scan.sweep import Visits, sweep
 
 
 class Lists(NamedTuple):
@@ -30,6 +39,20 @@ class Lists(NamedTuple):
     def visits(self, lists: Rows) -> Visits:
         """For probes that each visit their row of `lists`."""
         return Visits(*_visits(lists, self.first_blocks))
+
+    def live(self, among: Flags | None) -> Words:
+        """The mask of the lanes that hold a code, or one of the rows that `among` marks."""
+        filled = self.row_of_lane >= 0
+        return lane_mask(filled if among is None else filled & among[self.row_of_lane])
+
+    def search(
+        self, live: Words, probes: Codes, routes: NDArray[np.uint16], k: int, radius: int
+    ) -> Found:
+        """Exactly, on one thread, for `MAX_PROBES` at most. Ties go to the lower lane."""
+        layout, visits = layout_for(8 * probes.shape[1]), self.visits(routes.astype(int))
+        plan = plan_for(layout.bits, None)
+        found = sweep(self.planes, live, layout, plan, probes, visits, k, radius)
+        return found._replace(rows=self.row_of_lane[found.rows].astype(np.int64))
 
 
 @kernel
