@@ -11,7 +11,7 @@ from facebits import Embedder, Gallery, Key, dlib_embedder
 
 def run(file: Path, with_peers: bool) -> None:
     with np.load(file) as faces:
-        embeddings, truth = faces["embeddings"], np.unique_inverse(faces["subjects"])[1]
+        embeddings, truth = faces["embeddings"].astype("f"), np.unique_inverse(faces["subjects"])[1]
         is_dlib = faces.get("model") == "dlib"
     shipped = dlib_embedder() if is_dlib else Embedder.default()
     rows = {
