@@ -49,6 +49,14 @@ def test_a_clean_gallery_has_no_findings(make, staff):
     assert make(Crowd().strangers(3000)).duplicates() == []
 
 
+def test_of_a_photos_copies_one_with_a_subject_is_left(make):
+    gallery = make(Crowd().strangers(2)[[0, 0, 0, 1, 1]], [None, "Ada", None, None, None])
+    found = gallery.duplicates(kinds="same-photo")
+    groups = {each.id: each.group for each in found}
+    assert sorted(groups) == ["f0", "f2", "f4"]
+    assert groups["f0"] == groups["f2"] != groups["f4"]
+
+
 @pytest.mark.parametrize("faces", [0, 1, 2])
 def test_tiny_galleries(make, staff, faces):
     tiny = make(staff[0][:faces], staff[1][:faces])

@@ -60,16 +60,18 @@ class CopyRule(NamedTuple):
 
 
 def copies_within(side: Side, near: Links, rule: CopyRule, confidence: float) -> Findings:
-    """Of each photo's faces, all but the first stored are on the left once."""
+    """Of each photo's faces, all are on the left once but the first, or first with a subject."""
     distances = between(side.codes, side.codes, near)
     close = distances <= rule.radius
     near, distances = near.at(close), distances[close]
     kept = forest(near, distances, len(side.codes))
     confidences = rule.confidences(distances[kept])
     sure = confidences >= confidence
-    turned, groups = rooted(near.at(kept[sure]), len(side.codes))
-    faces = near.at(kept[sure]).turned(turned)
-    return Findings(faces, groups[faces.left], confidences[sure])
+    faces = near.at(kept[sure])
+    ranks = np.argsort(np.argsort(~side.labelled, kind="stable"))  # removing copies loses no name
+    turned, groups = rooted(Links(ranks[faces.left], ranks[faces.right]), len(ranks))
+    faces = faces.turned(turned)
+    return Findings(faces, groups[ranks[faces.left]], confidences[sure])
 
 
 def copies_across(side: Side, other: Side, rule: CopyRule, confidence: float) -> Findings:
