@@ -79,6 +79,16 @@ def test_only_a_face_that_merely_joined_can_lose_the_name(album):
     assert [face.subject for face in album.gallery.faces(["a3", "a4"])] == ["Ada", None]
 
 
+def test_a_subject_that_corrects_a_joined_face_passes_to_no_other(album):
+    album.cluster()
+    album.gallery.name_cluster(0, "Ada")
+    album.add("a4")
+    album.cluster()
+    album.add("a4 b0", subjects=["Bo", "Bo"])
+    album.cluster()
+    assert album.gallery.subjects()["Bo"] == 2
+
+
 def test_one_name_makes_one_cluster(album):
     album.cluster()
     album.gallery.name_cluster(1, "Bo")

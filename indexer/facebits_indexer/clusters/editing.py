@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from facebits_core.arrays import Rows
+from facebits_core.arrays import Flags, Rows
 from facebits_core.errors import InputError, NotFoundError, StateError
 from facebits_indexer import writing
 from facebits_indexer.clusters.constraints import Constraints
@@ -21,6 +21,7 @@ def regroup(snapshot: Snapshot, seen: Snapshot, rows: Rows, groups: Rows, rescor
     """Store the groups that a run found among the rows of the earlier snapshot `seen`."""
     membership = Membership.of(snapshot)
     own = membership.own_subjects(snapshot)
+    _promote(membership, own != NO_SUBJECT)
     kept = (rows := follow(snapshot, rows)) >= 0
     rows, groups = rows[kept], groups[kept]
     if snapshot.moment.transaction != seen.moment.transaction:  # users may have decided things
@@ -33,8 +34,6 @@ def regroup(snapshot: Snapshot, seen: Snapshot, rows: Rows, groups: Rows, rescor
     membership.next_cluster = max(membership.next_cluster, int(ids.max(initial=-1)) + 1)
     membership.rescored = rescored
 
-    # A name whose named faces are all gone lives on in those that had joined them.
-    membership.roles[(membership.roles == Role.INFERRED) & (own != NO_SUBJECT)] = Role.NAMED
     named = np.flatnonzero((membership.roles == Role.NAMED) & (own != NO_SUBJECT))
     names = commonest(membership.clusters[named], own[named], membership.next_cluster)
     rows = np.flatnonzero((membership.clusters != NONE) & (own == NO_SUBJECT))
@@ -96,6 +95,17 @@ def split(snapshot: Snapshot, ids: list[str]) -> int:
         splits.append(split)
     _store(snapshot, membership, rows, None)
     return cluster
+
+
+def _promote(membership: Membership, own_subject: Flags) -> None:
+    """Of the faces that merely joined a name, those whose subject has become their own.
+
+    Either the named faces are all gone, and the name lives on in them, or a user gave them another.
+    """
+    clusters, roles = membership.clusters, membership.roles
+    rows = np.flatnonzero((roles == Role.INFERRED) & own_subject)
+    corrected = np.isin(clusters[rows], clusters[(roles == Role.NAMED) & own_subject])
+    roles[rows] = np.where(corrected, Role.GIVEN, Role.NAMED)
 
 
 def _members(snapshot: Snapshot, membership: Membership, clusters: list[int]) -> Rows:
