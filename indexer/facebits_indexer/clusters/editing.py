@@ -35,7 +35,8 @@ def regroup(snapshot: Snapshot, seen: Snapshot, rows: Rows, groups: Rows, rescor
     membership.rescored = rescored
 
     named = np.flatnonzero((membership.roles == Role.NAMED) & (own != NO_SUBJECT))
-    names = commonest(membership.clusters[named], own[named], membership.next_cluster)
+    clusters, subjects = (column[named].astype(np.int64) for column in (membership.clusters, own))
+    names = commonest(clusters, subjects, membership.next_cluster)
     rows = np.flatnonzero((membership.clusters != NONE) & (own == NO_SUBJECT))
     wanted = names[membership.clusters[rows]]
     membership.roles[rows] = np.where(wanted == NO_SUBJECT, Role.GIVEN, Role.INFERRED)
