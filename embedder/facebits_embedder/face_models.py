@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from facebits_core import limits, progress
 from facebits_core.arrays import Embeddings
+from facebits_core.devices import as_device
 from facebits_core.errors import InputError, PhotoError
 from facebits_core.inputs import Photo, Photos, as_path, as_photos, as_whole
 from facebits_core.results import Box
@@ -40,7 +41,7 @@ BUILT_IN = (DEFAULT_MODEL, DLIB_MODEL)
 DLIB_EMBEDDER_FILE = Path(__file__).with_name("dlib.safetensors")
 
 _KEPT_LOADED = 8  # models; a server may meet any number of networks
-_loaded: dict[tuple[str, Path | None, int | None], FaceModel] = {}  # the most recently used last
+_loaded: dict[tuple[str, Path | None, str, int | None], FaceModel] = {}  # the last used last
 _loading = threading.Lock()
 
 
@@ -51,6 +52,9 @@ class FaceModel:
     name: str  # what an embedder records as its model
     front_end: FrontEnd
     network: Network
+    # With the name, what another process needs to load it again. Only an ONNX file has weights.
+    folder: Path | None = None
+    weights: bytes | None = field(default=None, repr=False)
 
     @property
     def dimensions(self) -> int:
@@ -86,26 +90,30 @@ def load_face_model(
     network: bytes | None = None,
     *,
     alignment: str | None = None,
+    device: str | None = None,
 ) -> FaceModel:
     """`name` is "sface", "dlib", an ONNX file, hf://OWNER/REPOSITORY/FILE.onnx or a model's `name`.
 
     `network` is the content of the ONNX file that such a `name` stands for. `alignment` is for a
-    file, on disk or on the hub: "arcface" unless given, or "dlib".
+    file, on disk or on the hub: "arcface" unless given, or "dlib". With `device` "cuda", YuNet and
+    SFace run on the GPU.
     """
     as_path(name, "The face model's name")  # not its result, which would spoil hf://
-    name = os.fspath(name)
+    name, device = os.fspath(name), "cuda" if as_device(device) == "cuda" else "cpu"
     if is_known_model(name):
         if alignment is not None:
             raise InputError(f"{name} has an alignment of its own. Only an ONNX file takes one.")
-        return _load_once(name, _as_folder(folder), network, name)
+        return _load_once(name, _as_folder(folder), device, network, name)
     content = fetch_network(name)
     pinned = NetworkName.of(content, alignment or "arcface")
-    model = _load_once(str(pinned), _as_folder(folder), content, name)
+    model = _load_once(str(pinned), _as_folder(folder), device, content, name)
     keep_network(pinned, content)
     return model
 
 
-def face_model_of(embedder: Embedder, folder: Folder = None) -> FaceModel:
+def face_model_of(
+    embedder: Embedder, folder: Folder = None, device: str | None = None
+) -> FaceModel:
     """An embedder may come from anyone, so its model's name is never taken for a path or URL."""
     if not is_known_model(embedder.model):
         raise InputError(
@@ -113,7 +121,7 @@ def face_model_of(embedder: Embedder, folder: Folder = None) -> FaceModel:
             "model, so it takes no photos. Give embeddings from the model that it was fitted on, "
             "or fit one with model=load_face_model(...).name."
         )
-    model = load_face_model(embedder.model, folder, embedder.network)
+    model = load_face_model(embedder.model, folder, embedder.network, device=device)
     if model.dimensions != embedder.dimensions:
         raise InputError(
             f"The embedder was fitted on embeddings of {embedder.dimensions:,} floats, but names "
@@ -184,7 +192,7 @@ def aligned_crops(
     from facebits_embedder import assembly
 
     check_alignment(alignment)
-    front_end = assembly.front_end(alignment, side, _as_folder(folder))
+    front_end = assembly.front_end(alignment, side, _as_folder(folder), as_device(None))
 
     def cut(photo: Photo) -> Stages[Pixels]:
         found = yield from front_end.cut(photo, all_faces=False)
@@ -208,26 +216,32 @@ def _as_folder(folder: Folder) -> Path | None:
     return as_path(folder, "The models' folder").absolute() if folder else None
 
 
-def _load_once(name: str, folder: Path | None, network: bytes | None, given: str) -> FaceModel:
+def _load_once(
+    name: str, folder: Path | None, device: str, network: bytes | None, given: str
+) -> FaceModel:
     # A network that one of a server's tenants sent must not answer for another's that names it.
-    place = name, folder, None if network is None else hash(network)
+    place = name, folder, device, None if network is None else hash(network)
     with _loading:
-        model = _loaded.pop(place, None) or _load(name, folder, network, given)
+        model = _loaded.pop(place, None) or _load(name, folder, device, network, given)
         _loaded[place] = model
         if len(_loaded) > _KEPT_LOADED:
             del _loaded[next(iter(_loaded))]
         return model
 
 
-def _load(name: str, folder: Path | None, network: bytes | None, given: str) -> FaceModel:
+def _load(
+    name: str, folder: Path | None, device: str, network: bytes | None, given: str
+) -> FaceModel:
     from facebits_embedder import assembly
 
     if name == DEFAULT_MODEL:
-        return FaceModel(name, *assembly.sface(folder))
+        return FaceModel(name, *assembly.sface(folder, device), folder)
     if (pinned := NetworkName.parse(name)) is None:
-        return FaceModel(name, *assembly.dlib_resnet(folder))
+        return FaceModel(name, *assembly.dlib_resnet(folder, device), folder)
     if network is None:
         network = find_network(pinned, folder)
     elif describe_network(network, pinned.alignment) != name:
         raise InputError(f"The embedder's network is not the one that it names, {name}.")
-    return FaceModel(name, *assembly.onnx(network, pinned.alignment, folder, given))
+    return FaceModel(
+        name, *assembly.onnx(network, pinned.alignment, folder, device, given), folder, network
+    )

@@ -5,7 +5,7 @@ known for SFace, so it judges the faces of every model. docs/photos.md has the m
 """
 
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -17,6 +17,9 @@ from facebits_embedder.decoding import Picture, Pixels
 from facebits_embedder.detections import Detection
 from facebits_embedder.lockstep import Stages
 from facebits_embedder.sface import SFace
+
+if TYPE_CHECKING:
+    from facebits_embedder.gpu_networks import GpuSFace
 
 SPOTS_FILE = Path(__file__).with_name("poor_faces.safetensors")
 LEAST_SIDE = 24  # pixels of the photo, as the geometric mean of a box's sides
@@ -73,7 +76,7 @@ class Usable(NamedTuple):
 
 
 class Judge(NamedTuple):
-    network: SFace
+    network: "SFace | GpuSFace"
     spots: Spots
 
     def examine(self, picture: Picture, face: Detection) -> Stages[Usable | str]:
@@ -83,9 +86,7 @@ class Judge(NamedTuple):
         crop = align(picture.pixels, face.landmarks)
         if fault := fault_of_crop(crop):
             return fault
-        yield
-        embedding = self.network.embed(crop)
-        yield
+        embedding = yield from self.network.in_stages(crop)
         return self.spots.fault(embedding) or Usable(crop, embedding)
 
 

@@ -33,8 +33,8 @@ _TIGHT_SHARE = 0.7  # of the photo's shorter side, from which a face has too lit
 
 
 class YuNet:
-    def __init__(self, content: bytes) -> None:
-        self._network = YuNetNetwork(content)
+    def __init__(self, network: YuNetNetwork) -> None:
+        self._network = network
 
     def detect(self, views: Views, all_faces: bool) -> list[Detection]:
         """Unless `all_faces`, those that are too small to be the main one may be left out."""

@@ -36,7 +36,7 @@ class YuNetNetwork:
         pairs[_BODY_UNITS:] = [tuple(map(_joined, *head)) for head in heads]
         units = [filtering(second, float_mixer(mixing)) for mixing, second in pairs]
         fine, middle, coarse = range(3)  # the slots
-        steps = [
+        self.steps = [
             *(stem(first, bgr=True), units[0], POOL, *units[1:5], POOL, *units[5:7]),
             POOL.between(fine, middle),
             *(unit.between(middle, middle) for unit in units[7:9]),
@@ -48,12 +48,15 @@ class YuNetNetwork:
             units[13].between(fine, fine),
             *(head.between(slot, slot) for slot, head in enumerate(units[_BODY_UNITS:])),
         ]
-        self._network = ConvNet(steps)
+        self._network = ConvNet(self.steps)
+
+    def heads(self, pixels: Pixels, height: int, width: int) -> list[Floats]:
+        return self._network.run(pixels, height, width)
 
     def faces(self, pixels: Pixels, least_confidence: float) -> list[Detection]:
         """What OpenCV's FaceDetectorYN finds, the surest first."""
         height, width = (max(_LEAST_SIDE, side + -side % _STRIDES[-1]) for side in pixels.shape[:2])
-        heads = self._network.run(pixels, height, width)
+        heads = self.heads(pixels, height, width)
         rows = np.concatenate(list(map(_read_head, heads, _STRIDES, repeat(least_confidence))))
         boxes = np.hstack([rows[:, 1], rows[:, 2] - rows[:, 1]])
         kept = cv2.dnn.NMSBoxes(boxes.tolist(), rows[:, 0, 0].tolist(), 0, _MOST_OVERLAP)

@@ -1,6 +1,5 @@
 """From the faces that a user gives to codes as one gallery stores them."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from facebits_core.forms import Given
 from facebits_core.inputs import as_embeddings
 from facebits_embedder.compiled import run_jobs
 from facebits_indexer.generation import Generation
+from facebits_indexer.handle import Handle
 from facebits_indexer.identification import Floats
 from facebits_indexer.keyring import Keyring, check_fingerprint
 from facebits_indexer.scales import Rescored
@@ -34,9 +34,10 @@ class Probes(NamedTuple):
     rows: Rows | None = None  # if they are stored faces
 
 
-def encode(generation: Generation, faces: Given, models: Path | None, threads: int) -> Encoded:
+def encode(generation: Generation, faces: Given, handle: Handle) -> Encoded:
+    threads = handle.threads
     if faces.form == "images":
-        return _from_embeddings(generation, embed(generation, faces, models, threads), threads)
+        return _from_embeddings(generation, embed(generation, faces, handle), threads)
     if faces.form == "embeddings":
         return _from_embeddings(generation, _checked_embeddings(generation, faces), threads)
     return Encoded(_checked_codes(generation, faces.rows), fingerprint=faces.fingerprint)
@@ -107,10 +108,11 @@ def _checked_embeddings(generation: Generation, faces: Given) -> Embeddings:
     return table
 
 
-def embed(generation: Generation, photos: Given, models: Path | None, threads: int) -> Embeddings:
+def embed(generation: Generation, photos: Given, handle: Handle) -> Embeddings:
     from facebits_embedder.face_models import embed_main_faces, face_model_of
 
     if not photos.rows:
         return np.empty((0, generation.embedder.dimensions), np.float32)
     with hosting.turn("photos", len(photos.rows)):
-        return embed_main_faces(face_model_of(generation.embedder, models), photos.rows, threads)
+        model = face_model_of(generation.embedder, handle.models, handle.engine.device)
+        return embed_main_faces(model, photos.rows, handle.threads)

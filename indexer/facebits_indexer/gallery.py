@@ -91,6 +91,7 @@ class Gallery:
         models: StrPath | None = None,
         threads: int | None = None,
         device: str | None = None,
+        ray: str | None = None,
     ) -> Self:
         """Make an empty gallery.
 
@@ -101,7 +102,7 @@ class Gallery:
             raise InputError(f"embedder must be an Embedder, not {type(embedder).__name__}.")
         (key, label), threads = key_and_label(key), _as_threads(threads)
         path, models = inputs.as_path(path, "path"), _as_models(models)
-        engine = engine_for(device)
+        engine = engine_for(device, ray)
         operations.create(path, embedder, bits, label)
         return cls(path, key, models, threads, engine)
 
@@ -114,9 +115,10 @@ class Gallery:
         models: StrPath | None = None,
         threads: int | None = None,
         device: str | None = None,
+        ray: str | None = None,
     ) -> Self:
         """Open a gallery. Without its key, a keyed one can still be listed, cut and clustered."""
-        return cls(path, key, models, threads, engine_for(device))
+        return cls(path, key, models, threads, engine_for(device, ray))
 
     @property
     def embedder(self) -> Embedder:

@@ -14,9 +14,9 @@ from facebits_embedder.face_models import PhotoFaces, embed_photos, face_model_o
 _NAMED, _NOBODY, _TURNED_AWAY = (0, 120, 40), (190, 30, 30), (90, 90, 90)
 
 
-def find_faces(embedder: Embedder, photo: Photo, models: Path | None) -> PhotoFaces:
+def find_faces(embedder: Embedder, photo: Photo, models: Path | None, device: str) -> PhotoFaces:
     with hosting.turn("photos", 1):
-        [faces] = embed_photos(face_model_of(embedder, models), [photo], 1, all_faces=True)
+        [faces] = embed_photos(face_model_of(embedder, models, device), [photo], 1, all_faces=True)
     if isinstance(faces, InputError):
         raise type(faces)(f"{photo_name(photo, 0)}: {faces}")
     return faces

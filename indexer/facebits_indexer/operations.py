@@ -65,7 +65,7 @@ def embedded(handle: Handle, photos: Given) -> Given:
     """Photos as the embeddings that the gallery would make of them."""
     generation = handle.generation()
     checked = photos._replace(rows=inputs.as_photos(photos.rows))
-    embeddings = coding.embed(generation, checked, handle.models, handle.threads)
+    embeddings = coding.embed(generation, checked, handle)
     return Given("embeddings", embeddings, generation.embedder.model)
 
 
@@ -73,7 +73,7 @@ def probes(handle: Handle, faces: Given, rescore: bool) -> tuple[Snapshot, codin
     snapshot = handle.snapshot()
     if faces.form == "stored":
         return snapshot, coding.stored_probes(snapshot, faces.rows)
-    encoded = coding.encode(snapshot.generation, faces, handle.models, handle.threads)
+    encoded = coding.encode(snapshot.generation, faces, handle)
     return snapshot, coding.as_probes(snapshot.generation, handle.keyring, encoded, rescore)
 
 
@@ -97,7 +97,7 @@ def identify_group(
     from facebits_indexer import group_photos  # loads OpenCV
 
     embedder = handle.generation().embedder
-    found = group_photos.find_faces(embedder, photo, handle.models)
+    found = group_photos.find_faces(embedder, photo, handle.models, handle.engine.device)
     faces = Given("embeddings", found.embeddings, embedder.model)
     result = identify(handle, faces, demand, k, method, among)
     return group_photos.describe(photo, found, result, annotate)
@@ -137,7 +137,7 @@ def _encode_labelled(
     """Encode now, outside the lock. A snapshot gets that, unless it was re-embedded since."""
     inputs.require_count(faces.rows, "faces", len(labels.ids))
     first = handle.generation()
-    encoded = coding.encode(first, faces, handle.models, handle.threads)
+    encoded = coding.encode(first, faces, handle)
 
     def for_snapshot(snapshot: Snapshot) -> coding.Encoded:
         now = snapshot.generation
@@ -148,6 +148,6 @@ def _encode_labelled(
                 f'Gallery "{now.name}" got another embedder during this call, so nothing was '
                 "added. Make the codes with the new one."
             )
-        return coding.encode(now, faces, handle.models, handle.threads)
+        return coding.encode(now, faces, handle)
 
     return for_snapshot

@@ -9,7 +9,6 @@ from facebits_core.arrays import Codes, Flags, Rows, Words
 from facebits_core.errors import InputError
 from facebits_core.filters import Filter
 from facebits_indexer import texts
-from facebits_indexer.engines import CPU
 from facebits_indexer.mirror import FieldMirror
 from facebits_indexer.scan import Ask, scan
 from facebits_indexer.scan.hits import Found
@@ -38,7 +37,8 @@ class Selection:
         if (
             self._copy is None
             and self._may_copy
-            and snapshot.engine is CPU
+            and snapshot.engine.device == "cpu"
+            and not snapshot.engine.on_ray
             and self._wasted > _COMPARISONS_A_COPY * self.faces
         ):
             rows = np.flatnonzero(np.unpackbits(self.mask.view(np.uint8), bitorder="little"))

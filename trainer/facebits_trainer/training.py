@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from facebits_core.devices import as_device
 from facebits_core.errors import InputError, UnavailableError
+from facebits_embedder.cuda import find_gpu
 from facebits_embedder.embedder import Embedder
 from facebits_embedder.face_models import describe_network
 from facebits_trainer import nn4, sampling
@@ -38,13 +40,24 @@ class Result(NamedTuple):
     chosen: str  # which of them is `embedder`
 
 
-def choose_device(name: str, threads: int) -> torch.device:
-    """`name` is auto, cpu or cuda."""
+def choose_device(name: str | None, threads: int) -> torch.device:
     torch.set_num_threads(threads)
-    if name == "cuda" and not torch.cuda.is_available():
-        cause = "torch finds no CUDA GPU" if torch.version.cuda else "this torch is built for CPUs"
-        raise UnavailableError(f"Cannot train on cuda: {cause}. Use --device cpu.")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    name = as_device(name)
+    if name == "cuda":
+        return find_gpu()
+    if name == "auto" and torch.cuda.is_available() and _agrees_with_cpu(gpu := find_gpu()):
+        return gpu
+    return torch.device("cpu")
+
+
+def _agrees_with_cpu(device: torch.device) -> bool:
+    """torch also lists a GPU that it has no kernels for."""
+    square = torch.arange(64.0).view(8, 8)
+    try:
+        there = square.to(device)
+        return torch.allclose((there @ there).cpu(), square @ square)
+    except RuntimeError:
+        return False
 
 
 def train(

@@ -66,6 +66,7 @@ _MAX_FACES_TWICE = 50_000  # a larger gallery is not grouped a second time, just
     help="For dbscan: the faces within the radius of one that starts a cluster, itself included.",
 )
 @options.key
+@options.device
 @options.threads
 @options.ray
 @options.as_json

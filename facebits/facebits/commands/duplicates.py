@@ -66,6 +66,7 @@ _MANY = 20  # matches of faces with no subject, which suggest a photo library
     is_flag=True,
     help="Make OTHER's key from a password: FACEBITS_OTHER_PASSWORD, or else asked for.",
 )
+@options.device
 @options.threads
 @options.ray
 @options.as_json

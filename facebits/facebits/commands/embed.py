@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 @options.model
 @options.alignment
 @options.models
+@options.device
 @options.threads
 def embed(
     photos: Path,

@@ -34,7 +34,9 @@ if TYPE_CHECKING:
 @probe_options.radius
 @options.key
 @options.models
+@options.device
 @options.threads
+@options.ray
 @options.as_json
 def enrol(
     source_path: Path,

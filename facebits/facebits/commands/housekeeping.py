@@ -51,6 +51,7 @@ def purge(gallery_path: Place) -> None:
 @options.recall
 @click.option("--drop", is_flag=True, help="Delete the index instead.")
 @options.key
+@options.device
 @options.threads
 def build_index(
     gallery_path: Place, kind: str, recall: float, drop: bool, key: Key | None, threads: int

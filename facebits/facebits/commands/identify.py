@@ -59,7 +59,9 @@ _COPY_SCORES = {True: 0.83, False: 0.65}
 )
 @options.key
 @options.models
+@options.device
 @options.threads
+@options.ray
 @options.as_json
 def identify(
     gallery_path: Place,

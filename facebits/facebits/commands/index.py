@@ -38,7 +38,9 @@ _COUNTS = ("new", "replaced", "removed", "relabelled", "unchanged")
 @options.model
 @options.alignment
 @options.models
+@options.device
 @options.threads
+@options.ray
 @options.as_json
 def index(
     source_path: Path,
@@ -68,6 +70,7 @@ def index(
     from facebits.commands.model_choice import ModelChoice
     from facebits.commands.reading import Reading
     from facebits_core.progress import watching
+    from facebits_core.ray_address import as_ray_address
     from facebits_indexer.ingest import indexing
     from facebits_indexer.ingest.array_files import is_array_file
     from facebits_indexer.ingest.destination import Destination
@@ -79,7 +82,7 @@ def index(
     wishes = Wishes(subjects is not None, faces, prune, retry, again)
     if fault := indexing.misuse(source_path, wishes):
         raise click.UsageError(fault)
-    reading, choice = Reading(), ModelChoice(model, alignment, models)
+    reading, choice, ray = Reading(), ModelChoice(model, alignment, models), as_ray_address(None)
     tally, are_rows = Tally(listener=reading.show), is_array_file(source_path)
     with Destination(gallery_path, key, threads, embedder, fit, bits) as target:
         try:
@@ -89,7 +92,9 @@ def index(
                 else:
                     plan = indexing.plan_photos(source_path, target.gallery, wishes, tally, verbose)
                     load_model = partial(choice.load, target.embedder)
-                    indexing.index_photos(plan, target, load_model, threads, tally, bool(model))
+                    indexing.index_photos(
+                        plan, target, load_model, threads, ray, tally, bool(model)
+                    )
         except BaseException:
             if stored := tally.new + tally.replaced:
                 say(f"Stopped after storing {count(stored, 'face')}. Run it again to carry on.")

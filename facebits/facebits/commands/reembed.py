@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 @options.model
 @options.alignment
 @options.models
+@options.device
 @options.threads
 @options.as_json
 def reembed(

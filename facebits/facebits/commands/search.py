@@ -29,7 +29,9 @@ if TYPE_CHECKING:
 @probe_options.stored
 @options.key
 @options.models
+@options.device
 @options.threads
+@options.ray
 @options.as_json
 def search(
     gallery_path: Place,

@@ -119,7 +119,9 @@ _log = logging.getLogger("facebits.server")
     help="How long a job and its results are kept after it ends.",
 )
 @options.models
+@options.device
 @options.threads
+@options.ray
 def serve(
     root: Path, listen: str, log_level: str, models: Path | None, threads: int, **settings: Any
 ) -> None:
@@ -133,10 +135,12 @@ def serve(
     """
     checked = Settings(**settings)
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # it would repeat our errors, less readably
+    from facebits_indexer.engines.choice import engine_for
     from facebits_server import allocator
     from facebits_server.logs import log_to_standard_error
     from facebits_server.server import Server
 
+    engine_for(None, None)  # a missing GPU or cluster fails the start, and not each call
     gc.set_threshold(1000)  # so that a failed call's key and files are soon let go
     allocator.keep_little()
     gc.freeze()  # or each full collection would stall every call to look through the libraries

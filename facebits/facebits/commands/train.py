@@ -72,12 +72,7 @@ if TYPE_CHECKING:
 @click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="For all draws."
 )
-@click.option(
-    "--device",
-    type=click.Choice(["auto", "cpu", "cuda"]),
-    default="auto",
-    help="auto takes a GPU if there is one.",
-)
+@options.device
 @options.replace
 @options.model
 @options.alignment
@@ -96,7 +91,6 @@ def train(
     batch_size: int | None,
     learning_rate: float | None,
     seed: int,
-    device: str,
     replace: bool,
     model: str | None,
     alignment: str | None,
@@ -124,7 +118,7 @@ def train(
     with needing_train_extra("facebits fit makes an embedder without it."):
         from facebits_trainer import training
 
-    hardware = training.choose_device(device, threads)
+    hardware = training.choose_device(None, threads)
     data = given.read()
     usual = Settings.usual(approach, len(data.subjects))
     settings = changed(

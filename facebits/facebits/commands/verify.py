@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 @probe_options.radius
 @options.key
 @options.models
+@options.device
 @options.threads
 @options.as_json
 def verify(

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 class Engine:
     """Threads and galleries share one. What it keeps of a generation must go when that does."""
 
+    on_ray = False
+    device = "cpu"  # where its galleries do their other work, such as embedding photos
+
     def scan(
         self, snapshot: "Snapshot", mask: Words, probes: Codes, ask: Ask, threads: int
     ) -> Found:

@@ -9,6 +9,7 @@ import numpy as np
 from facebits_core.arrays import Codes, Distances, Flags, Rows
 from facebits_core.progress import report
 from facebits_embedder.compiled import run_jobs
+from facebits_indexer.engines.faiss_gpu import FaissGpuEngine
 from facebits_indexer.indexes.library import load_faiss, on_this_thread, on_threads
 from facebits_indexer.scan import Ask
 from facebits_indexer.scan.hits import Found, require_room
@@ -37,11 +38,15 @@ class Graph:
         # Nodes go in shuffled, as a graph that is built in sorted order is badly connected.
         order = np.random.default_rng(0).permutation(len(firsts))
         nodes = np.argsort(order)[copies]
-        graph = load_faiss().IndexBinaryHNSW(8 * codes.shape[1], _LINKS)
-        for start in range(0, len(order), _NODES_AT_ONCE):
-            report("Building the index", start, len(order))
-            distinct = codes[firsts[order[start : start + _NODES_AT_ONCE]]]
-            on_threads(partial(graph.add, distinct), threads)
+        if isinstance(snapshot.engine, FaissGpuEngine) and len(order) > _NODES_AT_ONCE:
+            report("Building the index")
+            graph = on_threads(partial(snapshot.engine.build_hnsw, codes[firsts[order]]), threads)
+        else:
+            graph = load_faiss().IndexBinaryHNSW(8 * codes.shape[1], _LINKS)
+            for start in range(0, len(order), _NODES_AT_ONCE):
+                report("Building the index", start, len(order))
+                distinct = codes[firsts[order[start : start + _NODES_AT_ONCE]]]
+                on_threads(partial(graph.add, distinct), threads)
         starts = np.concatenate([[0], np.cumsum(np.bincount(nodes))])
         return graph, [starts, rows[np.argsort(nodes, kind="stable")]]
 

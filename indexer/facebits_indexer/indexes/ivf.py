@@ -9,9 +9,10 @@ import numpy as np
 from facebits_core.arrays import Codes, Flags, Rows, Words
 from facebits_core.progress import report
 from facebits_embedder.compiled import kernel
+from facebits_indexer.engines import CPU, Engine
 from facebits_indexer.generation import Recent
 from facebits_indexer.indexes.library import load_faiss, on_this_thread
-from facebits_indexer.scan import Ask, Route, nearest_among, scan
+from facebits_indexer.scan import Ask, Route, scan
 from facebits_indexer.scan.hits import Found
 from facebits_indexer.scan.lists import Lists
 from facebits_indexer.scan.planes import LANES, lane_mask, planes_of, unmark
@@ -46,7 +47,8 @@ class InvertedFile:
                 yield rows, snapshot.codes_at(rows)
 
         report("Training the index")
-        return fill(train(sample, lists, threads), pieces(), threads), []
+        centres = train(sample, lists, threads, snapshot.engine)
+        return fill(centres, pieces(), threads, snapshot.engine), []
 
     @classmethod
     def load(cls, built: Any, arrays: list[Rows], rows: int) -> Self:
@@ -79,7 +81,9 @@ class InvertedFile:
         return live
 
 
-def fill(centres: Codes, pieces: Iterable[tuple[Rows, Codes]], threads: int) -> Any:
+def fill(
+    centres: Codes, pieces: Iterable[tuple[Rows, Codes]], threads: int, engine: Engine = CPU
+) -> Any:
     """A FAISS IndexBinaryIVF with each code in its nearest centre's list."""
     faiss, bits = load_faiss(), 8 * centres.shape[1]
     from faiss.contrib.ivf_tools import add_preassigned
@@ -88,15 +92,16 @@ def fill(centres: Codes, pieces: Iterable[tuple[Rows, Codes]], threads: int) -> 
     quantiser.add(centres)
     built = faiss.IndexBinaryIVF(quantiser, bits, len(centres))
     for rows, codes in pieces:
-        add_preassigned(built, codes, nearest_among(centres, codes, 1, threads)[0].ravel(), rows)
+        homes = engine.nearest_among(centres, codes, 1, threads)[0].ravel()
+        add_preassigned(built, codes, homes, rows)
     return built
 
 
-def train(sample: Codes, lists: int, threads: int) -> Codes:
+def train(sample: Codes, lists: int, threads: int, engine: Engine = CPU) -> Codes:
     """k-means in Hamming space, where a centre takes each bit from its members' majority."""
     centres = sample[np.random.default_rng(0).choice(len(sample), lists, replace=False)]
     for _ in range(_ITERATIONS):
-        _recentre(centres, sample, nearest_among(centres, sample, 1, threads)[0].ravel())
+        _recentre(centres, sample, engine.nearest_among(centres, sample, 1, threads)[0].ravel())
     return centres
 
 

@@ -10,6 +10,7 @@ from facebits_core import inputs, limits
 from facebits_core.errors import InputError
 from facebits_core.ledger import Entries
 from facebits_core.progress import Listener, report, watching
+from facebits_core.ray_address import as_ray_address
 from facebits_embedder.face_models import FaceModel, face_model_of
 from facebits_indexer.gallery import Gallery, StrPath
 from facebits_indexer.ingest import upkeep
@@ -62,6 +63,7 @@ def index(
     again: bool = False,
     models: StrPath | None = None,
     threads: int | None = None,
+    ray: str | None = None,
     progress: Listener | None = None,
 ) -> Indexed:
     """Add what is new or changed in a folder of photos, a photo, a manifest or an array file.
@@ -78,6 +80,9 @@ def index(
     if isinstance(gallery, Gallery):
         handle = gallery._handle
         models, threads = models or handle.models, handle.threads if threads is None else threads
+        ray = ray or ("auto" if handle.engine.on_ray else "none")
+    ray = as_ray_address(ray)
+    device = gallery._handle.engine.device if isinstance(gallery, Gallery) else None
     threads = limits.THREADS if threads is None else inputs.as_whole(threads, "threads", 1)
     if fault := misuse(path, wishes):
         raise InputError(fault)
@@ -91,7 +96,12 @@ def index(
         else:
             plan = plan_photos(path, gallery, wishes, tally, verbose=True)
             index_photos(
-                plan, target, lambda: face_model_of(gallery.embedder, models), threads, tally
+                plan,
+                target,
+                lambda: face_model_of(gallery.embedder, models, device),
+                threads,
+                ray,
+                tally,
             )
     skipped, notes = ([r for r in remarks if r.skipped == kind] for kind in (True, False))
     counts = tally.new, tally.replaced, tally.removed, tally.relabelled, tally.unchanged
@@ -151,6 +161,7 @@ def index_photos(
     target: Target,
     load_model: Callable[[], FaceModel],
     threads: int,
+    ray: str | None,
     tally: Tally,
     check_model: bool = False,
 ) -> None:
@@ -160,7 +171,7 @@ def index_photos(
         upkeep.record(gallery, plan.spare_touched(threads))
     tally.unchanged += plan.unchanged
     if plan.to_read or check_model or gallery is None:
-        photos = PlannedPhotos(plan, load_model(), threads)
+        photos = PlannedPhotos(plan, load_model(), threads, ray)
         gallery, batches = target.prepare(photos, photos.batches())
         updater = Updater(gallery, plan, photos, tally)
         for batch in batches:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import tee
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,10 @@ from facebits_embedder.face_models import FaceModel, PhotoFaces, embed_photos
 from facebits_embedder.parallel import map_ahead
 from facebits_indexer.ingest.batches import Batch
 from facebits_indexer.ingest.planning import Plan, Task
+from facebits_indexer.ledger.files import content_of
+
+File: TypeAlias = tuple[str, bool]  # a photo's path, and whether the user chose its face's id
+Reading: TypeAlias = tuple[int, PhotoFaces | InputError]  # with the digest of the file
 
 _FIRST_BATCH, _LARGEST_BATCH = 32, 4096  # photos; each batch may be twice the one before
 _SECONDS_A_BATCH = 1  # at most, which is the work that a kill loses
@@ -32,18 +36,28 @@ class ReadBatch(Batch):
     photos: list[Read] = field(default_factory=list)
 
 
+def read_files(
+    model: FaceModel, files: list[File], all_faces: bool, threads: int
+) -> Iterator[Reading]:
+    """The digest comes first, so that a file which changes meanwhile counts as changed."""
+    ahead, behind = tee(map_ahead(lambda file: (file[0], content_of(*file)), files, threads))
+    found = embed_photos(model, (path for path, _ in ahead), threads, all_faces=all_faces)
+    for faces, (_, content) in zip(found, behind, strict=True):
+        yield content, faces
+
+
 class PlannedPhotos:
-    """A `Source`."""
+    """A `Source`, read here or on the Ray cluster at the address `ray`."""
 
     item = "photo"
     holds_codes = False
     numbered = False
 
-    def __init__(self, plan: Plan, model: FaceModel, threads: int) -> None:
+    def __init__(self, plan: Plan, model: FaceModel, threads: int, ray: str | None) -> None:
         self.name, self.items = str(plan.listing.name), len(plan.to_read)
         self.model: str | None = model.name
         self.columns = model.dimensions
-        self._plan, self._face_model, self._threads = plan, model, threads
+        self._plan, self._face_model, self._threads, self._ray = plan, model, threads, ray
 
     def batches(self) -> Iterator[Batch]:
         photos: list[Read] = []
@@ -68,17 +82,18 @@ class PlannedPhotos:
     def _read(self) -> Iterator[Read]:
         plan = self._plan
 
-        def digested(task: Task) -> tuple[Task, int]:
-            return task, plan.content_of(task.photo)
-
-        # The digest comes first, so that a file which changes meanwhile counts as changed.
         for all_faces in (False, True):
             if tasks := [task for task in plan.to_read if task.all_faces == all_faces]:
-                ahead, behind = tee(map_ahead(digested, tasks, self._threads))
-                files = (plan.file_of(task.photo) for task, _ in ahead)
-                found = embed_photos(self._face_model, files, self._threads, all_faces=all_faces)
-                for faces, (task, content) in zip(found, behind, strict=True):
-                    yield Read(task, content, faces)
+                files = [(plan.file_of(task.photo), task.photo.id is not None) for task in tasks]
+                for task, reading in zip(tasks, self._read_files(files, all_faces), strict=True):
+                    yield Read(task, *reading)
+
+    def _read_files(self, files: list[File], all_faces: bool) -> Iterator[Reading]:
+        if self._ray is None:
+            return read_files(self._face_model, files, all_faces, self._threads)
+        from facebits_indexer.distributed.photos import read_on_ray
+
+        return read_on_ray(self._ray, self._face_model, self._plan.listing.root, files, all_faces)
 
     def _batch(self, photos: list[Read]) -> ReadBatch:
         found = [read.faces.embeddings for read in photos if isinstance(read.faces, PhotoFaces)]

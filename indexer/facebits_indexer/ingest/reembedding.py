@@ -74,7 +74,7 @@ def reembed(
     bits = old.bits if bits is None else as_bits(bits)
     if not (embedder or fit):
         embedder = _shipped(old, model.name if model else old.model, bits)
-    model = model or face_model_of(embedder or old, handle.models)
+    model = model or face_model_of(embedder or old, handle.models, handle.engine.device)
     with watching(progress):
         run = _Run(handle, model, embedder, bits, drop_missing)
         for _ in range(_ROUNDS_UNLOCKED):
@@ -114,7 +114,9 @@ class _Run:
         """Find whatever faces of the snapshot are not done yet."""
         wanted, old = self._mark(snapshot), snapshot.generation.embedder
         if wanted:
-            load_old_model = partial(face_model_of, old, self._handle.models)
+            load_old_model = partial(
+                face_model_of, old, self._handle.models, self._handle.engine.device
+            )
             freshness, threads = Freshness(entries_of(snapshot)), self._handle.threads
             refinder = Refinder(old, load_old_model, self._model, freshness, threads)
             ids = {each.mark: each.face.id for each in wanted}

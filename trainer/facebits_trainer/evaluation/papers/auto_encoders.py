@@ -18,5 +18,5 @@ def train_auto_encoder(
     settings = replace(usual, recipe="paper", bits=bits, seed=seed, epochs=epochs or usual.epochs)
     with TemporaryDirectory() as folder:
         data, checkpoint = TrainingSet.of_embeddings(faces), Path(folder, "checkpoint")
-        result = train(data, settings, checkpoint, Observer(), choose_device("auto", threads))
+        result = train(data, settings, checkpoint, Observer(), choose_device(None, threads))
     return result.embedder.binariser
