@@ -49,7 +49,8 @@ def as_grouping(
 
 
 def as_cluster_ids(clusters: int | Iterable[int], what: str) -> list[int]:
-    listed = list(clusters) if isinstance(clusters, Iterable) else [clusters]
+    given = clusters.tolist() if hasattr(clusters, "tolist") else clusters
+    listed = list(given) if isinstance(given, Iterable) else [given]
     return [as_cluster_id(cluster, f"Each of {what}") for cluster in listed]
 
 

@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple, TypeAlias
 
+from facebits_core.errors import InputError
+
 
 class Progress(NamedTuple):
     """`done` of the `total` steps of one stage. A total of 0 is not known."""
@@ -30,6 +32,8 @@ def watching(listener: Listener | None = None, *, check: Check | None = None) ->
 
     One that is left out stays as an outer block set it.
     """
+    if listener is not None and not callable(listener):
+        raise InputError(f"progress must be a function, not {type(listener).__name__}.")
     listening, checking = _listener.set(listener or _listener.get()), _check.set(check or checker())
     try:
         yield

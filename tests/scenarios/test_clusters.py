@@ -204,6 +204,8 @@ def test_refusals_name_the_cause_and_change_nothing(album):
         (lambda: gallery.cluster(method="kmeans"), "dbscan"),
         (lambda: gallery.cluster(looseness=float("nan")), "from -1"),
         (lambda: gallery.cluster(radius=300), "dbscan"),
+        (lambda: gallery.cluster(progress=3), "progress must be a function"),
+        (lambda: gallery.merge_clusters(np.array(9), into=0), "no cluster 9"),
     ]:
         with pytest.raises(FacebitsError, match=cause):
             call()
