@@ -97,7 +97,7 @@ def test_photos_are_measured_on_given_pairs_without_those_that_fail(facebits, da
         ("evaluate faces.npz --report faces.npz", 2, "must end in .html"),
         ("fit faces.npz old.safetensors", 1, "--replace"),
         ("fit faces.npz old.safetensors --replace --scheme dbr --bits 8", 1, "128 or 256"),
-        ("fit groups.csv new.safetensors", 1, "give a .npy or .npz file"),
+        ("fit groups.csv new.safetensors", 1, "a row must name the columns"),
         ("fit faces.npz new.safetensors --scheme LSSC --seed 1", 2, "--seed is for the frame"),
         ("fit faces.npz new.safetensors --quantisation equal-width", 2, "--scheme"),
     ],

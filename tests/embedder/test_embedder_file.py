@@ -70,6 +70,6 @@ def test_bad_paths_are_errors_and_leave_nothing(tmp_path):
     with pytest.raises(InputError, match="cannot read"):
         Embedder.load(folder)
     for path in (folder, tmp_path / "missing" / "file"):
-        with pytest.raises(StorageError, match="cannot write"):
+        with pytest.raises(StorageError, match=r"is a folder|cannot be written"):
             EMBEDDER.save(path)
     assert list(tmp_path.iterdir()) == [folder]
