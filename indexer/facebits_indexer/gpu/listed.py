@@ -41,7 +41,7 @@ class GpuListed:
         mask = lane_mask(filled if among is None else filled & among[self._row_of_lane])
         with card.working():
             target = Target(self._lanes, card.put(mask.view(np.int32)), len(filled))
-        run = Pass(card, target, self._group, k, radius)
+        run = Pass(card, target, self._group, int(k), int(radius))
         most = int(np.sort(self._sizes)[-routes.shape[1] :].sum())  # groups that a probe can see
         step = run.batch_size(max(most, 4 * routes.shape[1]))
         for start in range(0, len(probes), step):

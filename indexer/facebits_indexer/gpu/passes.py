@@ -147,6 +147,7 @@ class Pass(NamedTuple):
 
 def search(card: Card, target: Target, probes: Codes, k: int, radius: int) -> Found:
     """Each probe's k nearest within the radius. There must be a probe and a row."""
+    k, radius = int(k), int(radius)  # Triton takes none of NumPy's numbers
     # The two steps cost about the same for a group and for a row. A radius admits few, as a rule.
     expected = k if radius >= 8 * probes.shape[1] else min(k, FEW)
     balanced = 1 << (target.rows // expected).bit_length() // 2

@@ -39,7 +39,7 @@ def _search_both(card: Card, width: int) -> None:
 
     for count in 1, card.tiles.probes + 1:
         check_groups(card, codes, live, codes[:count])
-    for ask in Ask(3, bits), Ask(2 * FEW, bits // 2):
+    for ask in Ask(3, bits), Ask(FEW, bits), Ask(2 * FEW, bits // 2):
         _compare(holding.scan(mask, codes[:2], *ask[:2]), scan(planes, mask, codes[:2], ask, 1))
 
     members = np.array_split(random.permutation(_ROWS), _LISTS)
