@@ -14,7 +14,7 @@ def as_ray_address(ray: str | None) -> str | None:
     """None stands for the variable's value, or else for this machine alone, as does "none"."""
     name, given = "ray", ray
     if given is None:
-        name, given = VARIABLE, os.environ.get(VARIABLE) or "none"
+        name, given = f"--ray or {VARIABLE}", os.environ.get(VARIABLE) or "none"
     match = isinstance(given, str) and _ADDRESS.fullmatch(given)
     if given not in ("auto", "none") and not (match and int(match[1]) < 1 << 16):
         raise InputError(

@@ -23,7 +23,7 @@ from facebits_indexer.scan.lists import Lists
 from facebits_indexer.shuffling import shuffled
 
 _BYTES_A_SHARD = 1 << 28  # unless the nodes are too few for that
-_PROBES_A_TILE = 8192  # at most, for each of a node's threads
+_PROBES_A_TILE = 1 << 17  # at most; a tile's trip through Ray's object store takes milliseconds
 
 
 class Tiles:
@@ -57,7 +57,7 @@ class Tiles:
         admitted = None if among is None else among[self._row_of_place]
         masks = [ray.put(lists.live(admitted)) for lists in self._shards]
         compared = self._bits * len(self._row_of_place) * routes.shape[1] // (self._lists * count)
-        step = min(_PROBES_A_TILE, BITS_A_CALL // max(compared, 1)) * holders.threads
+        step = min(_PROBES_A_TILE, BITS_A_CALL * holders.threads // max(compared, 1))
         step = max(min(step, len(probes) // (copies * CALLS_AHEAD)), batch * holders.threads)
         if self._lists == 1:
             routes = np.tile(np.arange(count, dtype=np.uint16), (len(probes), 1))

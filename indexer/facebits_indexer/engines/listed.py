@@ -28,10 +28,14 @@ class Listed(Protocol):
         """
 
 
+def probes_a_batch(lists: int) -> int:
+    return _PROBES_FOR_ONE_LIST if lists == 1 else MAX_PROBES
+
+
 class CpuListed:
     def __init__(self, codes: Codes, members: list[Rows], threads: int) -> None:
         self._codes, self._threads = codes, threads
-        self._batch = _PROBES_FOR_ONE_LIST if len(members) == 1 else MAX_PROBES
+        self._batch = probes_a_batch(len(members))
         lists = ((rows, codes[rows]) for rows in members)
         self._lists = Lists.of(8 * codes.shape[1], [len(rows) for rows in members], lists)
 
