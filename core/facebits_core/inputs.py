@@ -195,7 +195,7 @@ def as_destination(to: object) -> Path | BinaryIO:
     return as_path(to, "to")
 
 
-def as_path(path: str | os.PathLike[str], what: str) -> Path:
+def as_path(path: Any, what: str) -> Path:
     try:
         checked = Path(path)
     except TypeError:

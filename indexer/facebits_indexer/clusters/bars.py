@@ -128,7 +128,7 @@ def _join(sides: Rows, tokens: Rows, left: Rows, right: Rows) -> Rows:
         for kind in range(sides.shape[1]):
             sides[b, kind] = max(sides[a, kind], sides[b, kind])
     numbers, count = np.full(len(groups), -1), 0
-    for group in groups:  # numbered by their first members, whichever became the root
+    for group in range(len(groups)):  # numbered by their first members, whichever became the root
         root = _root(parents, group)
         if numbers[root] < 0:
             numbers[root], count = count, count + 1

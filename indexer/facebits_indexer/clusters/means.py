@@ -59,7 +59,8 @@ class Means(NamedTuple):
         starts, members = _by_target(into, len(sizes))
 
         def merge(piece: slice) -> None:
-            _merge(*self, starts[piece.start : piece.stop + 1], members, points[piece])
+            own = starts[piece.start : piece.stop + 1]
+            _merge(self.points, self.sizes, own, members, points[piece])
 
         in_pieces(merge, len(sizes), threads, _LINKS_A_JOB)
         return type(self)(points, sizes)

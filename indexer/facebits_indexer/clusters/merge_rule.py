@@ -92,8 +92,8 @@ class MergeRule:
         cosines = self._space.as_cosines(groups.means.cosines(*links, self._threads))
         # A score is what a link would be worth between two single faces. Averaging over varied
         # photos makes chance likeness rarer, but cannot hide a relative's, as large groups show.
-        luck = self._cohesion(groups) ** _COHESION_POWER
-        kin = _RELATIVES * np.log(np.minimum(groups.means.sizes, _WELL_KNOWN), dtype=np.float32)
+        luck = self._cohesion(groups) ** np.float32(_COHESION_POWER)
+        kin = (_RELATIVES * np.log(np.minimum(groups.means.sizes, _WELL_KNOWN))).astype(np.float32)
         return _scores(cosines, groups.pulls, luck, kin, *links)
 
     def _cohesion(self, groups: Groups) -> Floats:
@@ -101,7 +101,7 @@ class MergeRule:
         cohesion, several = np.ones(len(groups), np.float32), np.flatnonzero(groups.means.sizes > 1)
         sizes, pulls = groups.means.sizes[several], groups.pulls[several]
         dots = (groups.means.cosines(several, several, self._threads) * sizes - 1) / (sizes - 1)
-        cosines = (self._space.as_cosines(dots) * (sizes - 1) + 1) / sizes
+        cosines = (self._space.as_cosines(dots.astype(np.float32)) * (sizes - 1) + 1) / sizes
         cohesion[several] = ((cosines - 2 * pulls) / (1 - 2 * pulls)).clip(_MIN_COHESION, 1)
         return cohesion
 

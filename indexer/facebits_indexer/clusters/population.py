@@ -42,7 +42,9 @@ def study(space: Space, people: Rows, threads: int) -> Population:
 
     def even_out(points: Embeddings) -> Embeddings:
         points -= trust * mean
-        return points - (points @ axes * cuts) @ axes.T if len(cuts) else points
+        if len(cuts):
+            points -= (points @ axes * cuts) @ axes.T
+        return points
 
     faces.move(even_out, threads)
     pulls, spread, tail = np.zeros(len(faces.sizes), np.float32), prior.spread, prior.tail
@@ -96,8 +98,7 @@ def _pulls(space: Space, people: Rows, threads: int) -> Floats:
         return space.as_cosines(np.sort(nearest)[:, :-_SKIPPED].mean(axis=1))
 
     near = np.concatenate(in_pieces(look_alikes, len(space.faces.sizes), threads, _ROWS_A_JOB))
-    pulls: Floats = _CROWDING * (near - np.median(near[people]))
-    return pulls
+    return (_CROWDING * (near - np.median(near[people]))).astype(np.float32)
 
 
 def _spread(space: Space, people: Rows, pulls: Floats, threads: int) -> float:
