@@ -5,7 +5,7 @@ import logging
 import traceback
 from datetime import UTC, datetime
 
-_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+_STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "_ray_timestamp_ns"}
 
 
 def log_to_standard_error(level: str) -> None:
