@@ -24,7 +24,7 @@ def test_means_give_average_cosines(seed, width):
     random = np.random.default_rng(seed)
     vectors, groups = random.normal(size=(40, width)).astype(np.float32), np.arange(40) % 6
     then, unit = np.array([0, 1, 0, 0, 2, 2]), unit_rows(vectors)
-    means = Means.of_each(40, width, vectors.__getitem__, 1).merged(groups, 1).merged(then, 1)
+    means = Means.of_each(40, width, vectors.__getitem__, 1).merged(groups).merged(then)
     left, right = np.indices((3, 3)).reshape(2, -1)
     members = [unit[then[groups] == group] for group in range(3)]
     naive = [(members[a] @ members[b].T).mean() for a, b in zip(left, right, strict=True)]

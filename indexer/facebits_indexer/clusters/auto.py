@@ -32,7 +32,7 @@ _MAX_ADOPTERS = 1 << 14
 def group(
     space: Space, known: Constraints, looseness: float, newcomers: Newcomers | None, threads: int
 ) -> Rows:
-    """Each face's group. The ties must be numbered by their first faces."""
+    """Each face's group. The ties must be numbered by their first faces. It uses up the points."""
     return _group(space, different_people(space, threads), known, looseness, newcomers, threads)
 
 
@@ -70,9 +70,10 @@ def _within(space: Space, strangers: Strangers, threads: int) -> Rows:
         cosines = space.as_cosines(groups.means.cosines(*links, threads))
         return Verdict(cosines, cosines >= level, cosines >= level)
 
-    groups = Groups.of_each(space.faces, Bars.none(count), np.zeros(count, np.float32))
+    faces = space.faces.take(np.arange(count))
+    groups = Groups.of_each(faces, Bars.none(count), np.zeros(count, np.float32))
     links = links_from(space.faces, np.arange(count), THOROUGH, level, threads)
-    return agglomerate(groups, links, judge, threads)[0].of_face
+    return agglomerate(groups, links, judge)[0].of_face
 
 
 def _group(
@@ -87,17 +88,17 @@ def _group(
     rule = MergeRule(space, strangers, looseness, newcomers, threads)
     groups = Groups.of_each(space.faces, known.bars, pulls)
     if known.ties.max() + 1 < len(groups):
-        groups = groups.merged(known.ties, threads)
+        groups = groups.merged(known.ties)
     asking = everyone = newcomers.faces if newcomers else np.arange(len(pulls))
     effort = QUICK
     while len(asking):
         probes = np.flatnonzero(np.bincount(groups.of_face[asking]))
         links = links_from(groups.means, probes, effort, rule.hopeless(len(groups)), threads)
         before = _company(groups)
-        groups, links = agglomerate(groups, links, rule.judge, threads)
+        groups, links = agglomerate(groups, links, rule.judge)
         if effort is THOROUGH and asking is everyone and not newcomers:
             rule.recalibrate(groups, links)
-            groups, _ = agglomerate(groups, links, rule.judge, threads)
+            groups, _ = agglomerate(groups, links, rule.judge)
         asking = everyone if effort is QUICK else np.flatnonzero(_company(groups) > before)
         effort = THOROUGH
     return (groups if newcomers else _adopt(groups, rule, threads)).of_face
@@ -111,7 +112,7 @@ def _adopt(groups: Groups, rule: MergeRule, threads: int) -> Groups:
     if not len(small) or not len(large):
         return groups
     links = links_to(groups.means, small, large, threads)
-    return agglomerate(groups, links, partial(rule.adopts, large=len(large)), threads)[0]
+    return agglomerate(groups, links, partial(rule.adopts, large=len(large)))[0]
 
 
 def _company(groups: Groups) -> Rows:

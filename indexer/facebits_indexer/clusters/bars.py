@@ -55,10 +55,10 @@ class Bars(NamedTuple):
 
 
 def distinct(keys: Rows) -> Rows:
-    """Of keys that are not negative, sorted. `np.unique` takes several times as long."""
-    keys = np.sort(keys)
-    once: Rows = keys[np.diff(keys, prepend=-1) > 0]
-    return once
+    """Sorted. `np.unique` takes several times as long."""
+    keys, new = np.sort(keys), np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=new[1:])
+    return keys[new]
 
 
 @kernel

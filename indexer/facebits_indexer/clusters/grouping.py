@@ -14,6 +14,7 @@ from facebits_indexer.clusters.constraints import Constraints
 from facebits_indexer.clusters.copies import distinct_codes
 from facebits_indexer.clusters.means import own_threads
 from facebits_indexer.clusters.merge_rule import Newcomers
+from facebits_indexer.clusters.numbering import by_first
 from facebits_indexer.clusters.space import Decode, Space
 
 
@@ -60,17 +61,11 @@ def _merge_copies(faces: Faces, known: Constraints) -> tuple[Rows, Rows, Constra
     ties = known.bars.merged(ties).join(ties[leaders[places[copies]]], ties[copies])[ties]
 
     point_of_face, barred = places.copy(), copies[ties[copies] != ties[leaders[places[copies]]]]
-    further = _by_first(places[barred] << 32 | ties[barred])
+    further = by_first(places[barred] << 32 | ties[barred])
     point_of_face[barred] = len(leaders) + further
     firsts = np.append(leaders, barred[np.unique(further, return_index=True)[1]])
     return (
         firsts,
         point_of_face,
-        Constraints(_by_first(ties[firsts]), known.bars.merged(point_of_face)),
+        Constraints(by_first(ties[firsts]), known.bars.merged(point_of_face)),
     )
-
-
-def _by_first(keys: Rows) -> Rows:
-    """Number the keys in the order in which they first appear."""
-    _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[numbers]

@@ -25,8 +25,9 @@ class Groups(NamedTuple):
     def __len__(self) -> int:
         return len(self.pulls)
 
-    def merged(self, into: Rows, threads: int) -> Self:
-        means = self.means.merged(into, threads)
+    def merged(self, into: Rows) -> Self:
+        """It uses up these groups' means."""
+        means = self.means.merged(into)
         pulls = (np.bincount(into, self.pulls * self.means.sizes) / means.sizes).astype(np.float32)
         return type(self)(means, self.bars.merged(into), pulls, into[self.of_face])
 
@@ -39,8 +40,8 @@ class Links(NamedTuple):
 
     @classmethod
     def between(cls, left: Rows, right: Rows) -> Self:
-        keys = distinct((np.minimum(left, right) << 32 | np.maximum(left, right))[left != right])
-        return cls(keys >> 32, keys & 0xFFFFFFFF)
+        keys = distinct(_pair_keys(left, right))
+        return cls(keys >> 32, np.bitwise_and(keys, 0xFFFFFFFF, out=keys))
 
     def where(self, kept: Flags) -> Self:
         return type(self)(self.low[kept], self.high[kept])
@@ -57,7 +58,7 @@ class Verdict(NamedTuple):
 Judge: TypeAlias = Callable[[Groups, Links], Verdict]
 
 
-def agglomerate(groups: Groups, links: Links, judge: Judge, threads: int) -> tuple[Groups, Links]:
+def agglomerate(groups: Groups, links: Links, judge: Judge) -> tuple[Groups, Links]:
     """Merge along the links for as long as any passes, and return those that are left too."""
     while len((links := links.where(groups.bars.allow(*links))).low):
         report("Merging")
@@ -65,8 +66,8 @@ def agglomerate(groups: Groups, links: Links, judge: Judge, threads: int) -> tup
         if not passed.any():
             break
         into = groups.bars.join(*_moves(groups.means.sizes, *links, likeness, passed))
-        groups = groups.merged(into, threads)
-        links = Links.between(*(into[ends] for ends in links.where(hopeful)))
+        groups = groups.merged(into)
+        links = Links.between(*(into[ends[hopeful]] for ends in links))
     return groups, links
 
 
@@ -84,6 +85,15 @@ def _moves(
     moving = np.flatnonzero(mutual | (sizes[partners] >= 2 * sizes))
     moving = moving[np.argsort(-best[moving], kind="stable")]
     return moving, partners[moving]
+
+
+@kernel
+def _pair_keys(left: Rows, right: Rows) -> Rows:
+    keys, count = np.empty(len(left), np.int64), 0
+    for link in range(len(left)):
+        keys[count] = min(left[link], right[link]) << 32 | max(left[link], right[link])
+        count += left[link] != right[link]
+    return keys[:count]
 
 
 @kernel

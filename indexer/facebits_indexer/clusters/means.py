@@ -52,18 +52,11 @@ class Means(NamedTuple):
     def take(self, rows: Rows | slice) -> Self:
         return type(self)(self.points[rows], self.sizes[rows])
 
-    def merged(self, into: Rows, threads: int) -> Self:
-        """Put each group g into the new group into[g]."""
+    def merged(self, into: Rows) -> Self:
+        """Put each group g into the new group into[g], which is at most g. It uses up these."""
         sizes = np.bincount(into, self.sizes).astype(np.int64)
-        points = np.empty((len(sizes), self.points.shape[1]), np.int16)
-        starts, members = _by_target(into, len(sizes))
-
-        def merge(piece: slice) -> None:
-            own = starts[piece.start : piece.stop + 1]
-            _merge(self.points, self.sizes, own, members, points[piece])
-
-        in_pieces(merge, len(sizes), threads, _LINKS_A_JOB)
-        return type(self)(points, sizes)
+        _merge(self.points, self.sizes, *_by_target(into, len(sizes)), len(sizes))
+        return type(self)(self.points[: len(sizes)], sizes)
 
     def cosines(self, left: Rows, right: Rows, threads: int) -> Floats:
         cosines = np.empty(len(left), np.float32)
@@ -118,9 +111,9 @@ def _by_target(into: Rows, targets: int) -> tuple[Rows, Rows]:
 
 
 @kernel
-def _merge(points: Points, sizes: Rows, starts: Rows, members: Rows, out: Points) -> None:
+def _merge(points: Points, sizes: Rows, starts: Rows, members: Rows, targets: int) -> None:
     total = np.empty(points.shape[1], np.float32)
-    for target in range(len(out)):
+    for target in range(targets):
         total[:], size = 0, np.float32(0)
         for at in range(starts[target], starts[target + 1]):
             member = members[at]
@@ -130,7 +123,7 @@ def _merge(points: Points, sizes: Rows, starts: Rows, members: Rows, out: Points
                 total[axis] += weight * np.float32(points[member, axis])
         share = np.float32(1) / size
         for axis in range(len(total)):
-            out[target, axis] = np.int32(np.rint(total[axis] * share))
+            points[target, axis] = np.int32(np.rint(total[axis] * share))
 
 
 @kernel

@@ -29,6 +29,12 @@ def commonest(owners: Rows, values: Rows, count: int) -> Rows:
     return chosen
 
 
+def by_first(keys: Rows) -> Rows:
+    """Number the keys in the order in which they first appear."""
+    _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[numbers]
+
+
 def _pairs_by_count(left: Rows, right: Rows) -> tuple[Rows, Rows]:
     pairs, counts = np.unique_counts(left.astype(np.int64) << 32 | right)
     pairs = pairs[np.lexsort((pairs, -counts))]

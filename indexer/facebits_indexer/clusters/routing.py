@@ -9,6 +9,7 @@ from facebits_core.arrays import Embeddings, Rows
 from facebits_embedder.compiled import kernel
 from facebits_embedder.frame import unit_rows
 from facebits_indexer.clusters.means import Floats, Means, in_pieces
+from facebits_indexer.clusters.numbering import by_first
 
 Keys: TypeAlias = NDArray[np.int32]
 
@@ -20,13 +21,13 @@ _LOWEST = -(1 << 30)
 
 def find_centres(means: Means, count: int, threads: int) -> Embeddings:
     """By spherical k-means. The groups must come in no meaningful order."""
-    sample = means.take(slice(count * _SAMPLE_A_CENTRE))
-    centres = unit_rows(sample.floats(slice(count)))
+    sample = np.arange(min(count * _SAMPLE_A_CENTRE, len(means.sizes)))
+    centres = unit_rows(means.floats(slice(count)))
     for _ in range(_ITERATIONS):
-        nearest = nearest_centres(sample, np.arange(len(sample.sizes)), centres, 1, threads)[:, 0]
-        used, into = np.unique_inverse(nearest)
-        evenly = sample._replace(sizes=np.ones_like(sample.sizes))
-        centres[used] = unit_rows(evenly.merged(into, threads).floats(slice(None)))
+        nearest = nearest_centres(means, sample, centres, 1, threads)[:, 0].astype(np.int64)
+        into = by_first(nearest)
+        moved = Means(means.points[sample], np.ones_like(sample)).merged(into)
+        centres[nearest] = unit_rows(moved.floats(slice(None)))[into]
     return centres
 
 

@@ -31,9 +31,8 @@ def links_from(means: Means, probes: Rows, effort: Effort, least: float, threads
     codes = _sketches(means, effort.bits, threads)
     bits = 8 * codes.shape[1]
     radius = math.ceil(bits * math.acos(np.clip(least, -1, 1)) / math.pi)
-    graph = Graph(means, codes, probes, effort.lists, threads)
-    left, right, _ = graph.search(effort.neighbours + 1, radius)
-    return Links.between(left, right)
+    k = effort.neighbours + 1
+    return Links.between(*Graph(means, codes, probes, effort.lists, threads).search(k, radius)[:2])
 
 
 def links_to(means: Means, probes: Rows, targets: Rows, threads: int) -> Links:
