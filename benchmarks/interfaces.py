@@ -19,8 +19,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.server.setting import serving
 from benchmarks.keys import SYNTHETIC, contents, seconds_of
+from benchmarks.server.setting import serving
 from facebits import Embedder, Gallery, Key
 from facebits.commands.output import print_table
 
@@ -124,7 +124,10 @@ def measure(root: Path, settings: argparse.Namespace) -> list[list[str]]:
         repeats = 15 if once() < 0.1 else settings.repeats
         return f"{1000 * statistics.median(once() for _ in range(repeats)):,.1f}"
 
-    with serving(root, settings.threads) as (client, _), Gallery.open(root / "people"):  # kept loaded
+    with (
+        serving(root, settings.threads) as (client, _),
+        Gallery.open(root / "people"),
+    ):  # kept loaded
         ways = (
             partial(
                 in_turn,

@@ -73,7 +73,9 @@ def fit(
     if scheme != "frame" and seed is not None:
         raise click.UsageError("--seed is for the frame. A classical scheme draws nothing.")
     if source_path.is_file() and not is_array_file(source_path):
-        raise InputError(f"{source_path}: give a table or a NumPy file of embeddings, or a folder of photos.")
+        raise InputError(
+            f"{source_path}: give a table or a NumPy file of embeddings, or a folder of photos."
+        )
     options.protect_embedder(out, replace)
     reading, choice = Reading(), ModelChoice(model, alignment, models)
     with replacing(out) as file:

@@ -35,7 +35,9 @@ class ProbeReading(Reading):
             return
         for source in self._sources(list(map(Path, given))):
             with self.batches(source) as batches:
-                yield from (Probes([*b.ids], as_argument(source, b.values)) for b in batches if b.ids)
+                yield from (
+                    Probes([*b.ids], as_argument(source, b.values)) for b in batches if b.ids
+                )
         self.require_faces()
 
     def photos(self, paths: list[Path], alone: bool) -> list[PhotoFile]:
