@@ -167,7 +167,8 @@ def test_tenants_never_share(root, server, crowding):
             assert join(second).result(0).ids == [["own"]]
 
 
-def test_photos_share_a_pass_once_they_are_embedded(models, client, crowding):
+def test_photos_share_a_pass_once_they_are_embedded(models, client, crowding, monkeypatch):
+    monkeypatch.setenv("FACEBITS_MODELS", str(models))
     people, files = client.create_gallery("people"), [photos.collins(), photos.hopper()]
     files = list(map(photos.file_bytes, [*files, photos.faceless()]))
     people.add(["collins", "hopper"], images=files[:2])

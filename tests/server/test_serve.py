@@ -67,7 +67,8 @@ def test_sigterm_lets_a_call_finish_and_turns_new_ones_away(root):
         for _ in range(2):  # on the same connection, so the add has arrived
             stub.CountFaces(pb.CountFacesRequest(gallery={"name": "people"}))
         process.terminate()
-        with Client(address) as late, pytest.raises(UnavailableError):  # noqa: PT012
+        late = Client(address, retry_seconds=0)
+        with late, pytest.raises(UnavailableError):  # noqa: PT012
             for _ in range(1000):
                 late.galleries()
                 time.sleep(0.01)
