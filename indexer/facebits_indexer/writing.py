@@ -15,7 +15,7 @@ from facebits_indexer import texts
 from facebits_indexer.allowance import claiming
 from facebits_indexer.ids import Ids, as_ids
 from facebits_indexer.snapshot import Snapshot
-from facebits_indexer.store.environment import NO_SUBJECT, Batch, Store
+from facebits_indexer.store.environment import NO_SUBJECT, Also, Batch, Store
 
 
 class Labels(NamedTuple):
@@ -81,17 +81,27 @@ def relabel(snapshot: Snapshot, rows: Rows, subject: str) -> int:
     """Replace the faces by copies that have that subject."""
     if len(rows):
         number, new_names = number_subjects(snapshot, [subject], 1)
-        batch = copies(snapshot.store, rows, number.repeat(len(rows)), new_names)
-        _append(snapshot, batch, rows)
+        store_again(snapshot, rows, number.repeat(len(rows)), new_names)
     return len(rows)
 
 
-def _append(snapshot: Snapshot, batch: Batch, replaced: Rows) -> None:
+def store_again(
+    snapshot: Snapshot,
+    rows: Rows,
+    numbers: NDArray[np.int32],
+    new_names: list[str],
+    also: Also = None,
+) -> None:
+    """Replace the faces by copies with those subject numbers, and do `also`, in one transaction."""
+    _append(snapshot, copies(snapshot.store, rows, numbers, new_names), rows, also)
+
+
+def _append(snapshot: Snapshot, batch: Batch, replaced: Rows, also: Also = None) -> None:
     size = sum(
         part.nbytes if isinstance(part, np.ndarray) else len("".join(part)) for part in batch
     )
     with claiming(len(batch.codes) - len(replaced), size):
-        snapshot.store.append(batch, replaced)
+        snapshot.store.append(batch, replaced, also)
 
 
 def copies(store: Store, rows: Rows, numbers: NDArray[np.int32], new_names: list[str]) -> Batch:

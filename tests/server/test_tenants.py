@@ -220,6 +220,18 @@ def test_a_full_disk_quota_stops_growth_but_not_making_room(root, server, connec
     assert galleries[0].add("again", codes=CODES[0, :16]).new == 1
 
 
+def test_naming_a_cluster_counts_its_copies_against_the_disk_quota(root, server, connect):
+    people = connect(add_tenant(root, "acme")).create_gallery("people")
+    notes = [{"note": "x" * 15_000}] * 20
+    people.add(numbered(20), codes=CODES[:1].repeat(20, axis=0), metadata=notes)
+    people.cluster()
+    [tenant] = server.tenants.served()
+    set_quotas(root, "acme", {"disk_bytes": tenant.usage().disk_bytes + 100_000})
+    with pytest.raises(QuotaError, match="bytes of disk"):
+        people.name_cluster(0, "Ada")
+    assert people.clusters().names == {}
+
+
 def test_an_index_that_would_not_fit_is_refused(root, server, connect):
     people = connect(add_tenant(root, "acme")).create_gallery("people")
     people.add(numbered(3000), codes=random_codes(3000))

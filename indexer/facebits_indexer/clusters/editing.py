@@ -41,9 +41,8 @@ def regroup(snapshot: Snapshot, seen: Snapshot, rows: Rows, groups: Rows, rescor
     wanted = names[membership.clusters[rows]]
     membership.roles[rows] = np.where(wanted == NO_SUBJECT, Role.GIVEN, Role.INFERRED)
     changed = wanted != snapshot.subject_numbers()[rows]
-    store = snapshot.store
-    batch = writing.copies(store, rows[changed], wanted[changed].astype(np.int32), [])
-    store.append(batch, rows[changed], partial(membership.put, store))
+    put = partial(membership.put, snapshot.store)
+    writing.store_again(snapshot, rows[changed], wanted[changed].astype(np.int32), [], put)
 
 
 def name(snapshot: Snapshot, cluster: int, subject: str | None) -> int:
@@ -130,6 +129,6 @@ def _store(snapshot: Snapshot, membership: Membership, rows: Rows, subject: str 
     """Store the clusters and give the faces that subject, in one transaction."""
     membership.roles[rows] = Role.GIVEN if subject is None else Role.NAMED
     number, new_names = writing.number_subjects(snapshot, [subject], 1)
-    changed, store = rows[snapshot.subject_numbers()[rows] != number[0]], snapshot.store
-    batch = writing.copies(store, changed, number.repeat(len(changed)), new_names)
-    store.append(batch, changed, partial(membership.put, store))
+    changed = rows[snapshot.subject_numbers()[rows] != number[0]]
+    put = partial(membership.put, snapshot.store)
+    writing.store_again(snapshot, changed, number.repeat(len(changed)), new_names, put)

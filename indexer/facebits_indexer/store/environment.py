@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import astuple
 from pathlib import Path
 from types import TracebackType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import lmdb
 import numpy as np
@@ -39,6 +39,9 @@ _TABLES = (
     "clusters",
     "ledger",
 )
+
+
+Also: TypeAlias = Callable[[lmdb.Transaction], None] | None  # more to write in the same transaction
 
 
 class Settings(NamedTuple):
@@ -217,7 +220,7 @@ class Store:
         self,
         batch: Batch | None,
         removed: Rows,
-        also: Callable[[lmdb.Transaction], None] | None = None,
+        also: Also = None,
     ) -> None:
         """Add the faces, mark the rows as removed and do `also`, all or nothing."""
         with self.writing() as txn:
