@@ -37,7 +37,6 @@ from facebits_indexer import (
     checking,
     indexes,
     operations,
-    rewriting,
     texts,
     verification,
     writing,
@@ -408,11 +407,8 @@ class Gallery:
         """
         indexes.check_kind(kind)
         recall = inputs.as_share(recall, "recall")
-        threads = self._handle.threads
         with watching(progress):
-            while not (entry := indexes.build(self._handle.snapshot(), kind, recall, threads)):
-                pass  # a purge or a rotation got in between
-        return entry.info(kind)
+            return operations.build_index(self._handle, kind, recall)
 
     def drop_index(self, kind: str) -> None:
         indexes.check_kind(kind)
@@ -421,9 +417,7 @@ class Gallery:
 
     def purge(self) -> None:
         """Rewrite the gallery, so that no file holds anything of a removed or replaced face."""
-        with self._handle.writing() as snapshot:
-            rewriting.purge(self._handle.folder, snapshot)
-        indexes.renew(self._handle.snapshot(), self._handle.threads)
+        operations.purge(self._handle)
 
     def rotate_key(self, key: Key | KeyChange | None) -> None:
         """Rewrite the gallery under another key, or none. This handle takes the new key.

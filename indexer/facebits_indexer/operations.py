@@ -10,7 +10,7 @@ from facebits_core.filters import Filter
 from facebits_core.forms import Given
 from facebits_core.keys import Key, KeyChange, KeyLabel
 from facebits_core.progress import unstoppable
-from facebits_core.results import Added, GalleryInfo, GroupPhoto, Identification
+from facebits_core.results import Added, GalleryInfo, GroupPhoto, Identification, IndexInfo
 from facebits_embedder.embedder import Embedder
 from facebits_indexer import coding, enrolment, identification, indexes, rewriting, writing
 from facebits_indexer.census import census_of
@@ -101,6 +101,18 @@ def identify_group(
     faces = Given("embeddings", found.embeddings, embedder.model)
     result = identify(handle, faces, demand, k, method, among)
     return group_photos.describe(photo, found, result, annotate)
+
+
+def build_index(handle: Handle, kind: str, recall: float) -> IndexInfo:
+    while not (entry := indexes.build(handle.snapshot(), kind, recall, handle.threads)):
+        pass  # a purge or a rotation got in between
+    return entry.info(kind)
+
+
+def purge(handle: Handle) -> None:
+    with handle.writing() as snapshot:
+        rewriting.purge(handle.folder, snapshot)
+    indexes.renew(handle.snapshot(), handle.threads)
 
 
 def rotate_key(handle: Handle, new: Key | KeyChange | None) -> None:
