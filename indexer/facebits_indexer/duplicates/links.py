@@ -9,14 +9,14 @@ from scipy.sparse import coo_array, csgraph
 from facebits_core.arrays import Codes, Flags, Rows
 from facebits_indexer.clusters.bars import distinct
 from facebits_indexer.clusters.copies import distinct_codes
-from facebits_indexer.clusters.graph import neighbour_graph
+from facebits_indexer.clusters.graph import VISITS, neighbour_graph
 from facebits_indexer.engines import in_use
 
 Floats: TypeAlias = NDArray[np.float64]
 
 _NEIGHBOURS = 6
 _NEIGHBOURS_IN_UNION = 20  # where a code's own side takes up some of them
-_VISITS, _FEW_VISITS = 32, 12  # of the graph's lists, by each code
+_FEW_VISITS = 12  # of the graph's lists, by each code
 _VERY_NEAR = 0.24  # of the bits; such neighbours are in a code's first few lists
 _MAX_EXACT_SIDE = 50_000  # scanning this many costs a probe about what the graph does
 
@@ -90,7 +90,7 @@ def rooted(trees: Links, nodes: int) -> tuple[Flags, Rows]:
 
 
 def _graph(codes: Codes, k: int, radius: int, threads: int) -> Links:
-    visits = _FEW_VISITS if radius < _VERY_NEAR * 8 * codes.shape[1] else _VISITS
+    visits = _FEW_VISITS if radius < _VERY_NEAR * 8 * codes.shape[1] else VISITS
     rows, distances = neighbour_graph(codes, k + 1, threads, visits)
     left, ranks = np.nonzero((distances <= radius) & (rows != np.arange(len(codes))[:, None]))
     return Links(left, rows[left, ranks].astype(np.int64))
